@@ -1,0 +1,21 @@
+"""Find, address and inspect every module of a solar plant in drone orthomosaics."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import PvGisError
+
+if TYPE_CHECKING:
+    from .api import detect_panels, inspect_plant
+
+__version__ = "0.1.0"
+__all__ = ["PvGisError", "detect_panels", "inspect_plant"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use only: the plugin and `pv-gis --help` import this package without its dependencies.
+    if name in __all__:
+        return getattr(import_module(".api", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Detectors: a tile in, outlines and scores out."""

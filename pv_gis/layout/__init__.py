@@ -1,0 +1,1 @@
+"""From loose outlines to tables, lattices and addresses."""

@@ -1,0 +1,1 @@
+"""The plant's register: its layers, findings, names and history."""

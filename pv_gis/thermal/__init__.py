@@ -1,0 +1,1 @@
+"""Temperatures, patterns and causes."""

@@ -1,0 +1,1 @@
+"""Training. Nothing on the path of an inspection imports this package."""

@@ -1,0 +1,1 @@
+"""Fault classes from the RGB raster and from photos."""
