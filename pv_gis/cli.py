@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-
 import sys
 from collections.abc import Sequence
 from dataclasses import MISSING, Field, fields
