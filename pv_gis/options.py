@@ -242,6 +242,9 @@ class TrainMaskRcnnOptions(TrainDetectorOptions):
         "text", "Starting weights", "`coco` (Detectron2's), `imagenet` (timm's ResNet-50) or a file.", "coco"
     )
     steps: int | None = _steps()
+    minutes: float | None = option(
+        "float", "Training time (min)", "Train for this long, in place of a number of steps.", bounds=(0.01, 100_000)
+    )
 
 
 @dataclass(frozen=True)
