@@ -81,3 +81,9 @@ def groups(labels: np.ndarray) -> list[np.ndarray]:
     keys = labels.reshape(len(labels), -1)
     order = np.lexsort(keys.T[::-1])
     return np.split(order, np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1)) + 1)
+
+
+def points_in(corners: np.ndarray, count: int, share: float = 1.0) -> np.ndarray:
+    """(N, count², 2): an even grid of points over the middle `share` of each outline."""
+    steps = (np.indices((count, count)).reshape(2, -1).T + 0.5) / count - 0.5
+    return corners.mean(axis=1)[:, None] + share * steps @ sides(corners)

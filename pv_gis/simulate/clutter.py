@@ -1,0 +1,74 @@
+"""Things that a detector could take for modules: roofs, fences, pipework, cabinets, cars and crop rows."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..modules import outlines
+from .canvas import View, bar, bell, log_uniform, rotation
+
+
+def _stripes(rng: np.random.Generator, count: float, size: int) -> np.ndarray:
+    phase = (np.arange(size) * count / size + rng.random()) % 1 - 0.5
+    return bell(phase, max(rng.uniform(0.04, 0.3), 0.6 * count / size))
+
+
+def _roof(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    """Ribbed sheet, tiles, paving or a flat membrane."""
+    size_m = rng.uniform(3, 18, 2)
+    width, height = (size_m / 0.04).astype(int)
+    # Long ribs may be as far apart as modules are. Tiles and slabs are smaller or larger than any module.
+    crossed = rng.random() < 0.35
+    pitch_m = rng.choice([rng.uniform(0.2, 0.5), rng.uniform(2.8, 5)]) if crossed else log_uniform(rng, 0.18, 1.3)
+    if not crossed and pitch_m > 0.5:
+        size_m[1] = max(size_m[1], 4.5)
+    pattern = np.tile(_stripes(rng, size_m[0] / pitch_m, width), (height, 1))
+    if crossed:
+        pattern = np.maximum(pattern, _stripes(rng, size_m[1] / pitch_m * rng.uniform(0.7, 1.2), height)[:, None])
+    stains = cv2.resize(rng.standard_normal((12, 12), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+    roof = image.mean() + rng.normal(0, 6) + pattern * rng.normal(0, 3) + stains * log_uniform(rng, 0.05, 1)
+    roof[height // 2 :] += rng.choice([0, rng.normal(0, 3)]) * (size_m[1] > 8)
+    view.paste(image, roof.astype(np.float32), outlines(centre[None], axes * size_m[:, None])[0])
+
+
+def _boxes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    """A loose row of cars, cabinets, containers or skylights."""
+    size_m = np.array([log_uniform(rng, 0.4, 2.6), log_uniform(rng, 0.5, 6)])
+    level, pitch_m = image.mean() + rng.normal(0, 7), size_m[0] + rng.uniform(0.5, 2)
+    for place in range(rng.integers(1, 7)):
+        parts = rng.normal(0, rng.uniform(0.8, 4), rng.integers(2, 6, 2)).astype(np.float32)
+        texture = cv2.resize(parts + np.float32(level), (24, 48), interpolation=int(rng.integers(2)))
+        middle = centre + axes[0] * place * pitch_m + rng.normal(0, 0.12, 2)
+        corners = outlines(middle[None], axes * size_m[:, None])
+        image -= rng.uniform(0, 5) * view.mask(corners + rng.uniform(-0.4, 0.4, 2))
+        view.paste(image, texture, corners[0])
+
+
+def _pipes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    """Parallel pipes, rails or busbars, often on cross-beams, with the ground showing between them."""
+    count, spacing_m, half_m = rng.integers(1, 7), log_uniform(rng, 0.2, 2.5), rng.uniform(2, 15)
+    starts = centre + np.outer(np.cumsum(spacing_m * rng.uniform(0.6, 1.4, count)), axes[1])
+    bars = bar(starts - half_m * axes[0], starts + half_m * axes[0], log_uniform(rng, 0.03, 0.4))
+    if rng.random() < 0.6:
+        places = np.outer(np.arange(-half_m, half_m, log_uniform(rng, 0.5, 4)), axes[0])
+        reach = axes[1] * rng.uniform(0.1, 0.8)
+        bars = np.concatenate(
+            [bars, bar(starts[0] + places - reach, starts[-1] + places + reach, rng.uniform(0.04, 0.2))]
+        )
+    image -= rng.uniform(0, 4) * view.mask(bars + rng.uniform(-0.6, 0.6, 2), 0.05)
+    image += view.mask(bars) * (image.mean() + rng.normal(0, 7) - image)
+
+
+def _road(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    road = view.mask(bar(centre - 40 * axes[0], centre + 40 * axes[0], rng.uniform(0.8, 5))[None], rng.uniform(0, 0.2))
+    image += road * rng.uniform(0.5, 1) * (image.mean() + rng.normal(3, 5) - image)
+
+
+def add_clutter(image: np.ndarray, view: View, rng: np.random.Generator, count: int, angle: float) -> None:
+    """Draw `count` things. Most line up with `angle`, as things on one site do."""
+    extent_m = np.array(view.shape[::-1]) * view.gsd_m
+    for kind in sorted(rng.choice(4, count, p=[0.15, 0.3, 0.3, 0.25])):
+        centre = np.array([view.west, view.north]) + rng.random(2) * extent_m * (1, -1)
+        turn = angle + rng.integers(4) * np.pi / 2 if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
+        (_road, _roof, _boxes, _pipes)[kind](image, view, rng, centre, rotation(turn).T)

@@ -1,0 +1,75 @@
+"""The default detector's network, and its way to and from ONNX."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from torch import nn
+from torch.nn.functional import interpolate, relu
+
+from ..detectors.net import CENTRE, CHANNELS
+from ..modelfile import load_onnx, save_onnx
+
+
+class UNet(nn.Module):
+    """About 5,000 multiplications a pixel. With no normalisation layers, its ONNX file is all there is to it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Even kernels keep each cell centred on the pixels below it.
+        self.down2, self.down4 = nn.Conv2d(2, 16, 6, 2, 2), nn.Conv2d(16, 32, 4, 2, 1)
+        self.down8, self.down16 = nn.Conv2d(32, 64, 4, 2, 1), nn.Conv2d(64, 96, 2, 2)
+        self.up8, self.up4 = nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1)
+        self.mix = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in (32, 64, 96, 96, 64, 32, 32))
+        self.head = nn.Conv2d(32, CHANNELS, 1)
+        for name, layer in self.named_modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
+                layer.weight.data *= 1.0 if name.startswith("down") else 0.3
+        self.head.bias.data[CENTRE] = -2.0
+
+    def _mixed(self, features: torch.Tensor, *layers: int) -> torch.Tensor:
+        for layer in layers:
+            features = relu(features + self.mix[layer](features))
+        return features
+
+    def forward(self, contrast: torch.Tensor) -> torch.Tensor:
+        at4 = self._mixed(relu(self.down4(relu(self.down2(contrast)))), 0)
+        at8 = self._mixed(relu(self.down8(at4)), 1)
+        at16 = self._mixed(relu(self.down16(at8)), 2, 3)
+        at8 = self._mixed(at8 + interpolate(self.up8(at16), scale_factor=2.0), 4)
+        at4 = self._mixed(at4 + interpolate(self.up4(at8), scale_factor=2.0), 5, 6)
+        # In bfloat16 a side of 2 m would be rounded to 1.6 cm.
+        with torch.autocast("cpu", enabled=False):
+            return self.head(at4.float())
+
+
+def read_net(path: Path) -> UNet:
+    load_onnx(path, "net")  # refuses other kinds of file
+    net = UNet()
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    net.load_state_dict({name: torch.tensor(stored[name]) for name in net.state_dict()})
+    return net
+
+
+def write_net(net: UNet, path: Path, **facts: Any) -> None:
+    buffer = io.BytesIO()
+    axes = {"contrast": {2: "height", 3: "width"}, "maps": {2: "rows", 3: "cols"}}
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            net,
+            (torch.zeros(1, 2, 64, 64),),
+            buffer,
+            input_names=["contrast"],
+            output_names=["maps"],
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    save_onnx(onnx.load_from_string(buffer.getvalue()), path, "net", **facts)
