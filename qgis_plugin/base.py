@@ -54,9 +54,6 @@ class Algorithm(QgsProcessingAlgorithm):
     def groupId(self) -> str:
         return self.page.group.lower().replace(" ", "")
 
-    def shortDescription(self) -> str:
-        return tr(self.page.help[0])
-
     def shortHelpString(self) -> str:
         return "\n".join(escape(tr(paragraph), quote=False) for paragraph in self.page.help)
 
@@ -76,6 +73,9 @@ class Algorithm(QgsProcessingAlgorithm):
         bad file from a crash. Where this algorithm is the one that it was asked to run, its failure ends the
         program: the status is replaced at the very end, once QGIS has printed the message and shut down.
         """
-        if in_qgis_process() and self.id() in QCoreApplication.arguments():
+        arguments = QCoreApplication.arguments()
+        if in_qgis_process() and self.id() in arguments:
             QCoreApplication.instance().aboutToQuit.connect(lambda: os._exit(EXIT_BAD_INPUT))
+            # Its log would print the message twice more. With JSON output, the log is all that is printed.
+            QgsApplication.messageLog().blockSignals(not {"--json", "-"} & set(arguments))
         return QgsProcessingException(message)

@@ -157,6 +157,9 @@ def _text(
         return "true" * read.parameterAsBoolean(parameter, alone, context)
     if spec.kind == "int" and isinstance(value, float):
         return str(round(value))
+    if spec.choices and str(value) in map(str, range(len(spec.choices))):
+        # qgis_process's help numbers the choices.
+        return spec.choices[int(value)]
     if spec.kind in ("int", "float", "text"):
         return read.parameterAsString(parameter, alone, context)
     if spec.kind.startswith("output"):
