@@ -170,7 +170,7 @@ def main() -> None:
     detector = import_module(f"pv_gis.detectors.{args.method}").load(args.model)
     tallies = []
     for case in load_cases(args.folders, args.turn, args.gsd):
-        modules = find_modules(case.raster, detector, Work())
+        modules = find_modules(case.raster, detector, Work()).modules
         tally = case.tally(modules.corners)
         tallies.append((case.site, tally))
         if args.overlays and tally.false + tally.missed:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .errors import OptionError
 
+TILE_SIZE = 1536
 PATH_KINDS = ("raster", "layer", "file", "folder", "path", "output", "output_folder")
 
 
@@ -131,8 +132,8 @@ class DetectOptions(Options):
     tile_size: int = option(
         "int",
         "Tile size",
-        "A tile's side, in pixels of 6.25 cm. It doesn't change the result.",
-        1536,
+        "A tile's side, in the detector's pixels. It doesn't change the result.",
+        TILE_SIZE,
         bounds=(256, 4096),
     )
     workers: int | None = option(

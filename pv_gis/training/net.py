@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,9 +12,8 @@ import torch
 from ..detectors.net import PX_PER_M, load
 from ..jobs import Summary
 from ..options import TrainNetOptions
-from ..simulate.scenes import random_scene
-from ..simulate.textures import load_textures
 from ..work import Progress
+from .labels import SceneSource, check_destination, scene_source
 from .muon import Muon
 from .net_targets import Example, loss, prepare, targets, turned
 from .unet import UNet, read_net, write_net
@@ -27,21 +26,19 @@ POOL = 3000
 STEPS, RATE = 20_000, 0.01
 TUNING_STEPS, TUNING_RATE = 600, 0.002
 
-Scenes = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
-
-def _batches(sources: list[Scenes], rng: np.random.Generator) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+def _batches(sources: list[SceneSource], rng: np.random.Generator) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Inputs and targets, an equal share from each source."""
     pools: list[deque[Example]] = [deque(maxlen=POOL) for _ in sources]
     while True:
         for pool, source in zip(pools, sources, strict=True):
-            pool.extend(prepare(*source(rng)) for _ in range(FRESH_PER_STEP if pool else 4 * BATCH))
+            pool.extend(prepare(*source(rng, SCENE_PX, PX_PER_M)) for _ in range(FRESH_PER_STEP if pool else 4 * BATCH))
         batch = [turned(pool[i], rng) for pool in pools for i in rng.integers(len(pool), size=BATCH // len(pools))]
         inputs = torch.from_numpy(np.stack([example.contrast for example in batch]))
         yield inputs.to(memory_format=torch.channels_last), torch.from_numpy(np.stack(list(map(targets, batch))))
 
 
-def fit(net: UNet, sources: list[Scenes], steps: int, rate: float, seed: int, progress: Progress) -> float:
+def fit(net: UNet, sources: list[SceneSource], steps: int, rate: float, seed: int, progress: Progress) -> float:
     """Train in place, and return the mean loss of the last steps."""
     net.to(memory_format=torch.channels_last)
     hidden = {name: p for name, p in net.named_parameters() if p.ndim == 4 and not name.startswith("head")}
@@ -71,9 +68,11 @@ def fit(net: UNet, sources: list[Scenes], steps: int, rate: float, seed: int, pr
 
 def train_net(options: TrainNetOptions, progress: Progress) -> Summary:
     torch.manual_seed(options.seed)
-    textures = load_textures(options.textures) if options.textures else None
-    # Simulated scenes stay in the mix when fine-tuning, so that the net doesn't forget other plants.
-    sources: list[Scenes] = [partial(random_scene, size_px=SCENE_PX, px_per_m=PX_PER_M, textures=textures)]
+    check_destination(options)
+    sources = [scene_source(options)]
+    if options.data:
+        # Simulated scenes stay in the mix, so that the net doesn't forget other plants.
+        sources.append(scene_source(replace(options, data=(), area=None)))
     net = read_net(load(options.weights).model) if options.weights or options.data else UNet()
     steps = options.steps or (TUNING_STEPS if options.data else STEPS)
     final = fit(net, sources, steps, TUNING_RATE if options.data else RATE, options.seed, progress)
