@@ -1,0 +1,55 @@
+"""What the user is told when a survey ends."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from .jobs import Summary
+from .options import DetectOptions, InspectOptions
+from .register.result import Result
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _by_value(column: pd.Series) -> str:
+    return ", ".join(f"{count:,} {str(value).replace('_', ' ')}" for value, count in column.value_counts().items())
+
+
+def _findings(findings: pd.DataFrame) -> Summary:
+    facts = findings.reindex(columns=["class", "coa", "loss_kw", "verdict", "history"])
+    facts = facts[~facts["verdict"].isin(["rejected"]) & ~facts["history"].isin(["resolved"])]
+    counts: dict[str, float] = {"findings": len(facts), "safety_findings": int(facts["coa"].isin([3]).sum())}
+    lines = [f"{_counted(len(facts), 'finding')}: {_by_value(facts['class'])}." if len(facts) else "No findings."]
+    if counts["safety_findings"]:
+        lines.append(f"Safety matters among them: {counts['safety_findings']:,}.")
+    if facts["loss_kw"].notna().any():
+        counts["loss_kw"] = round(float(facts["loss_kw"].sum()), 3)
+        lines.append(f"Estimated power lost: {counts['loss_kw']:,.2f} kW.")
+    return Summary(lines, counts)
+
+
+def summarise(result: Result, options: DetectOptions) -> Summary:
+    panels = result.panels
+    if "presence" in panels:
+        panels = panels[~panels["presence"].isin(["missing", "not_observed"])]
+    modules, tables = len(panels), panels["table_id"].nunique()
+    inferred = int((panels["origin"] == "inferred").sum())
+    counts: dict[str, float] = {"modules": modules, "tables": tables, "inferred": inferred}
+    lines = [
+        f"{_counted(modules, 'module')} on {_counted(tables, 'table')}"
+        + f", {inferred:,} inferred" * (inferred > 0)
+        + "."
+    ]
+    if not modules:
+        lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}."]
+    written = [options.output]
+    if isinstance(options, InspectOptions) and result.findings is not None:
+        findings = _findings(result.findings)
+        counts |= findings.counts
+        lines += findings.lines if modules else []
+        if options.rgb and modules:
+            lines.append(f"RGB classes: {_by_value(panels['fault_class'].fillna('without one (see fault note)'))}.")
+        written.append(options.report)
+    return Summary([*lines, *result.notes, *(f"Wrote {path}" for path in written if path)], counts)
