@@ -18,3 +18,5 @@ class Result:
     findings: GeoDataFrame | None  # None after `detect`, which doesn't look for any
     run: dict[str, Any]  # the row of `runs`
     notes: tuple[str, ...] = ()  # sentences for the summary, also stored as the run's warnings
+    continues: bool = False  # the ids are those of the earlier file: --previous if given, else the output
+    same_flight: bool = False  # that file's last survey is this very flight

@@ -1,0 +1,98 @@
+"""The file's memory: `runs`, with a row for each run, and `observations`, with one for each module and survey."""
+
+from __future__ import annotations
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import PvGisError
+from .container import append_rows, column_types, read_table, write_table
+from .schema import FORMAT_VERSION, LAYERS
+from .spatial_index import quoted
+from .table import Table, objects, tabulate
+
+Run = dict[str, Any]
+
+# Columns that a user's table of the same name won't have.
+_MARKS = {"runs": {"run_id", "survey", "format_version"}, "observations": {"run_id", "survey", "panel_id", "edited"}}
+LOGS = tuple(_MARKS)
+_OF_THE_PLANT = ("site", "client")
+_OF_THE_FLIGHT = (*_OF_THE_PLANT, "inspector", "survey_time", "camera", "wind", "air_temperature")
+
+
+def is_ours(db: sqlite3.Connection, log: str) -> bool:
+    return _MARKS[log] <= set(column_types(db, log))
+
+
+def read_runs(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> list[Run]:
+    """The runs, oldest first, unless a later release made one of them."""
+    if "format_version" not in column_types(db, "runs"):
+        return []
+    rows = read_table(db, "runs").rows
+    version = pd.to_numeric(rows["format_version"], errors="coerce").astype(float).max()
+    if version > FORMAT_VERSION:
+        raise error_type(
+            f"{path} was written by a newer PV Inspection (format {version:g}; this one knows {FORMAT_VERSION}). "
+            "Update PV Inspection."
+        )
+    return [dict(zip(rows, values, strict=True)) for values in objects(rows)] if is_ours(db, "runs") else []
+
+
+def last_survey(runs: list[Run]) -> Run:
+    """The last inspection, or failing that the last run. Empty if there is none."""
+    return next((run for run in reversed(runs) if run["survey"]), runs[-1] if runs else {})
+
+
+def next_run(run: Run, earlier: list[Run], inspected: bool, same_flight: bool) -> Run:
+    """A run with its numbers, and with the descriptions that it wasn't given again."""
+    last = last_survey(earlier)
+    survey = None
+    if inspected:
+        repeated = [old["survey"] for old in earlier if run.get("flight") and old.get("flight") == run["flight"]]
+        survey = next(filter(None, [same_flight and last.get("survey"), *repeated]), None)
+        survey = survey or 1 + max((old["survey"] or 0 for old in earlier), default=0)
+    known = {name: last.get(name) for name in (_OF_THE_FLIGHT if same_flight else _OF_THE_PLANT)}
+    run_id = 1 + max((old["run_id"] or 0 for old in earlier), default=0)
+    given = {name: value for name, value in run.items() if value is not None}
+    return run | known | given | {"run_id": run_id, "survey": survey, "format_version": FORMAT_VERSION}
+
+
+def has_annotations(db: sqlite3.Connection) -> bool:
+    """Whether a person added to the logs."""
+    ours = [log for log in LOGS if is_ours(db, log)]
+    if any(set(column_types(db, log)) - {"fid", *LAYERS[log]} for log in ours):
+        return True
+    return "observations" in ours and bool(db.execute("SELECT 1 FROM observations WHERE edited IS NOT 0").fetchmany(1))
+
+
+def copy_logs(source: sqlite3.Connection, db: sqlite3.Connection) -> None:
+    """Start the logs with those of another file, row by row: they may hold many years."""
+    for log in LOGS:
+        if is_ours(source, log):
+            types = {name: sql_type for name, sql_type in column_types(source, log).items() if name != "fid"}
+            write_table(db, log, Table(pd.DataFrame(columns=list(types)), types))
+            names = ", ".join(map(quoted, types))
+            rows = source.execute(f"SELECT {names} FROM {log}")
+            db.executemany(f"INSERT INTO {log} ({names}) VALUES ({', '.join('?' * len(types))})", rows)
+
+
+def record(db: sqlite3.Connection, run: Run) -> None:
+    """Log a run whose layers are written. A repeated flight replaces its observations, but for annotated ones."""
+    append_rows(db, "runs", tabulate("runs", pd.DataFrame([run])))
+    if not run["survey"]:
+        return
+    append_rows(db, "observations", tabulate("observations", pd.DataFrame()))
+    db.execute("DELETE FROM observations WHERE survey = ? AND edited = 0", (run["survey"],))
+    names = ", ".join(name for name in LAYERS["observations"] if name in LAYERS["panels"])
+    db.execute(
+        f"INSERT INTO observations (survey, run_id, survey_time, edited, {names})"
+        f" SELECT ?, ?, ?, 0, {names} FROM panels WHERE presence IS NOT 'not_observed'",
+        (run["survey"], run["run_id"], run.get("survey_time")),
+    )
+    db.execute(
+        "CREATE TRIGGER IF NOT EXISTS pv_gis_observation_edited AFTER UPDATE ON observations"
+        " BEGIN UPDATE observations SET edited = 1 WHERE rowid = NEW.rowid AND edited IS NOT 1; END"
+    )
