@@ -18,6 +18,8 @@ from rasterio.windows import Window
 from .pixels import Pixels
 
 CACHE_BYTES = 192 << 20
+# At four bytes a value and one for its validity, with room to start on the next cells.
+CACHED_PX = CACHE_BYTES // 6
 CELL_PX = 1 << 17
 # Up to this, a cell is made larger to end on a block's edge.
 LARGEST_CELL_PX = 1 << 23
@@ -48,8 +50,8 @@ def in_strips(pixels: Pixels) -> bool:
 
 
 def rows_that_fit(pixels: Pixels, step: int) -> int:
-    """How many native rows of the full width the cache holds, with room to start on the next ones."""
-    return int(0.8 * CACHE_BYTES / 5 * step**2 / pixels.shape[1])
+    """How many native rows of the full width the cache holds."""
+    return CACHED_PX * step**2 // pixels.shape[1]
 
 
 def _decode(pixels: Pixels, step: int, row: int, column: int) -> Cell | None:

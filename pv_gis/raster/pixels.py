@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -20,12 +20,16 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from ..errors import RasterError
+from .palettes import Palette
 
 # Decoded pixels are kept in `cells`. GDAL's own cache, 5 % of the machine's memory by default, would only repeat them.
 GDAL_CACHE_BYTES = 32 << 20
 OPEN_FILES_PER_THREAD = 4
 # No camera or unit comes near these, and the fills that exporters forget to declare (-9999, 2**32, 3e38) lie beyond.
-LOWEST_VALUE, HIGHEST_VALUE = -9000.0, 1e9
+ANY_VALUE = (-9000.0, 1e9)
+# JPEG leaves ripples this high in a plain border, and a fringe this wide where it meets the picture.
+BORDER_TOLERANCE = 8
+FRINGE_PX = 3
 
 _thread = threading.local()
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -48,6 +52,26 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def read_bands(dataset: DatasetReader, bands: Sequence[int], window: Window) -> np.ndarray:
+    """(bands, H, W). In one call where their types allow, so that interleaved bands are decoded once."""
+    if len({dataset.dtypes[band - 1] for band in bands}) == 1:
+        return dataset.read(list(bands), window=window)
+    return np.stack([dataset.read(band, window=window) for band in bands])
+
+
+def near(raw: np.ndarray, level: int) -> np.ndarray:
+    """Where all of (bands, ...) 8-bit values are black (`level` 0) or white (255)."""
+    return (raw.min(axis=0) >= level - BORDER_TOLERANCE) if level else (raw.max(axis=0) <= BORDER_TOLERANCE)
+
+
+@dataclass(frozen=True)
+class Border:
+    """Black or white around an 8-bit picture. Saturated modules and hot spots are told from it by being narrower."""
+
+    level: int
+    width_px: int  # odd
+
+
 @dataclass(frozen=True, eq=False)
 class Pixels:
     """How to read one file. It holds no handle, so it can go to any thread or machine."""
@@ -59,47 +83,72 @@ class Pixels:
     alpha: int | None = None
     masked: bool = False  # it has a mask band
     nodata: tuple[float, ...] = ()
-    lookup: np.ndarray | None = None  # the values of a colour table's indices
+    limits: tuple[float, float] = ANY_VALUE  # raw values beyond them are fill
+    border: Border | None = None
+    colour: bool = False  # values are uint8 RGB, not float32
+    white: float = 255.0  # in colour bands that are not 8-bit
+    lookup: np.ndarray | None = None  # the value of each index of a colour table
+    palette: Palette | None = None
     gain: float = 1.0
     offset: float = 0.0
     # Caches go by this, not by the path: a file may be written anew between two runs in one process.
     key: str = field(init=False, default_factory=lambda: uuid.uuid4().hex)
 
-    @property
-    def colour(self) -> bool:
-        """Whether values are uint8 RGB. If not, they are float32."""
-        return len(self.bands) == 3
-
-    def dataset(self) -> DatasetReader:
-        """This thread's handle on the file."""
+    def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The values in a window, 0 where they are not valid, and where they are."""
         if not hasattr(_thread, "open"):
             _thread.open = lru_cache(OPEN_FILES_PER_THREAD)(lambda path, key: open_dataset(path))
-        return _thread.open(self.path, self.key)
-
-    def read(self, window: Window, dataset: DatasetReader | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The values in a window, 0 where they are not valid, and where they are."""
         with reading(self.path):
-            dataset = dataset or self.dataset()
-            # In one call, so that interleaved bands are decoded once.
-            raw = dataset.read([*self.bands, self.alpha] if self.alpha else list(self.bands), window=window)
-            valid = raw[-1] > 0 if self.alpha else np.ones(raw.shape[1:], dtype=bool)
+            dataset = _thread.open(self.path, self.key)
+            raw = read_bands(dataset, [*self.bands, self.alpha] if self.alpha else self.bands, window)
+            raw, valid = raw[: len(self.bands)], self.valid(raw[: len(self.bands)], raw[-1])
             if self.masked:
-                valid &= dataset.read_masks(self.bands[0], window=window) > 0
-        raw = raw[: len(self.bands)]
+                valid &= dataset.read_masks(1, window=window) > 0
+            if self.border:
+                valid &= ~self._in_border(dataset, window, self.border)
+        if valid.all():
+            return self.decode(raw), valid
+        np.copyto(raw, 0, where=~valid)
+        values = self.decode(raw)
+        np.copyto(values, 0, where=~valid[..., None] if self.colour else ~valid)
+        return values, valid
+
+    def valid(self, raw: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        """Where (bands, H, W) raw values are data, as far as they and the alpha band tell."""
+        valid = alpha > 0 if self.alpha else np.ones(raw.shape[1:], dtype=bool)
         for nodata in self.nodata:
             valid &= (raw != nodata).any(axis=0)
-        if raw.dtype.kind != "u" and not LOWEST_VALUE < raw.min() <= raw.max() < HIGHEST_VALUE:
-            valid &= ((raw > LOWEST_VALUE) & (raw < HIGHEST_VALUE)).all(axis=0)
-        if not valid.all():
-            np.copyto(raw, 0, where=~valid)
-        return self._decode(raw, valid), valid
+        low, high = self.limits
+        if raw.dtype != np.uint8:
+            for band in raw:
+                valid &= band > low
+                valid &= band < high
+        return valid
 
-    def _decode(self, raw: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        if self.colour:
-            return cv2.merge(list(raw))
-        values = raw[0].astype(np.float32, copy=False)
+    def decode(self, raw: np.ndarray) -> np.ndarray:
+        """(bands, H, W) raw values as (H, W) temperatures or intensities, or as (H, W, 3) RGB. May reuse `raw`."""
+        if self.lookup is not None:
+            values = self.lookup[raw[0]]
+        elif len(raw) == 3:
+            rgb = raw if raw.dtype == np.uint8 else (raw * (255 / self.white)).clip(0, 255).round().astype(np.uint8)
+            values = self.palette.decode(rgb) if self.palette else cv2.merge(list(rgb))
+        else:
+            values = raw[0].astype(np.float32, copy=False)
         if (self.gain, self.offset) != (1, 0):
             values *= self.gain
             values += self.offset
-            values *= valid
         return values
+
+    def _in_border(self, dataset: DatasetReader, window: Window, border: Border) -> np.ndarray:
+        """Where a square of the border's width fits into its colour, or into that and what lies beyond the raster."""
+        margin = border.width_px + FRINGE_PX
+        top, left = max(window.row_off - margin, 0), max(window.col_off - margin, 0)
+        y, x = window.row_off - top, window.col_off - left
+        around = Window(left, top, x + window.width + margin, y + window.height + margin)
+        plain = near(read_bands(dataset, self.bands, around), border.level)
+        if plain.any():
+            square = partial(cv2.boxFilter, ddepth=cv2.CV_32S, ksize=(border.width_px,) * 2, normalize=False)
+            fits = square(np.pad(~plain, margin).view(np.uint8)) == 0
+            covered = square(fits.view(np.uint8))[margin:-margin, margin:-margin] > 0
+            plain = cv2.dilate(covered.view(np.uint8), np.ones((2 * FRINGE_PX + 1,) * 2, np.uint8)).view(bool)
+        return plain[y : y + window.height, x : x + window.width]

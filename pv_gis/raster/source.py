@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from affine import Affine
 from pyproj import CRS
-from rasterio.enums import ColorInterp, MaskFlags
+from pyproj.exceptions import ProjError
+from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader
 
+from ..errors import RasterError
+from .bands import rgb_pixels, thermal_pixels
 from .frame import Frame, apply
-from .pixels import Pixels, open_dataset
+from .pixels import Pixels, open_dataset, reading
+from .placement import MAX_GSD_M, check_pixel_size, check_size, own_crs, picture_placement
+from .sample import take_sample
+from .storage import read_storage
 
 Bounds = tuple[float, float, float, float]
 """West, south, east and north, in metres."""
@@ -32,6 +41,8 @@ class Raster:
     celsius: bool = False  # otherwise values are intensities, higher where it is warmer
     notes: tuple[str, ...] = ()
     shift_m: tuple[float, float] = (0.0, 0.0)
+    # (N, 4) left, top, right and bottom in pixels: outside these the file is blank. None if that isn't known.
+    data_boxes: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def to_metres(self, pixels: Any) -> np.ndarray:
         """(..., 2) native pixel coordinates (x, y), counted from the first pixel's outer corner, as metres."""
@@ -65,25 +76,91 @@ class Raster:
         return replace(self, shift_m=(self.shift_m[0] + float(dx), self.shift_m[1] + float(dy)))
 
 
-def _open(path: Path, frame: Frame | None, rgb: bool) -> Raster:
-    with open_dataset(path) as data:
-        frame = frame or Frame.at(data.crs.to_wkt(), *data.xy(data.height // 2, data.width // 2))
-        crs = CRS(data.crs.to_wkt()).to_2d()
-        alpha = data.count if data.colorinterp[-1] == ColorInterp.alpha else None
-        masked = data.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        nodata = () if data.nodata is None or np.isnan(data.nodata) else (data.nodata,)
-        bands = (1, 2, 3) if rgb else (1,)
-        pixels = Pixels(path, data.shape, data.block_shapes[0], bands, alpha, masked, nodata)
-        celsius = data.dtypes[0].startswith("float")
-        return Raster(path, frame, pixels, data.transform, None if crs == frame.crs else crs, celsius)
+@contextmanager
+def _opened(path: Path) -> Iterator[DatasetReader]:
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise RasterError(f"{path} {problem}. Give the path of the orthomosaic's file.")
+    try:
+        # By its full path, for threads and workers that start elsewhere.
+        dataset = open_dataset(path.absolute())
+    except RasterioError as error:
+        raise RasterError(
+            f"{path} can't be opened as a raster: it is another kind of file, cut short, or not yours to read. "
+            "Give the orthomosaic as a GeoTIFF, and copy it again if it is one."
+        ) from error
+    with dataset, reading(path):
+        check_size(dataset)
+        yield dataset
+
+
+def _placed(path: Path, dataset: DatasetReader, crs: CRS, transform: Affine, frame: Frame | None) -> Raster:
+    """The raster where it lies, before anything is known of its values."""
+    try:
+        frame = frame or Frame.at(crs, *apply(transform, (dataset.width / 2, dataset.height / 2)))
+        pixels = Pixels(path, dataset.shape, dataset.block_shapes[0], (1,))
+        raster = Raster(path, frame, pixels, transform, None if crs == frame.crs else crs)
+        if np.isfinite(raster.outline).all() and not transform.is_degenerate:
+            return raster
+    except (ValueError, ProjError):
+        pass
+    raise RasterError(
+        f"{path} can't be placed: its coordinates don't fit its coordinate system ({crs.name}), or that can't be "
+        "related to the first thermal raster's. Assign the coordinate system that it was exported in."
+    )
+
+
+def _open_thermal(path: Path, frame: Frame | None, unit: str | None, gsd_m: float | None) -> Raster:
+    with _opened(path) as dataset:
+        # First, since a file that is cut short may have lost its coordinate system too.
+        storage = read_storage(dataset, path)
+        crs = own_crs(dataset)
+        if crs is None and frame is not None and dataset.transform.is_identity:
+            raise RasterError(
+                f"{path} has no coordinate system, so it can't be joined to another raster. "
+                "Export it as a GeoTIFF, or inspect it alone with --gsd."
+            )
+        placement = picture_placement(dataset, gsd_m) if crs is None else (crs, dataset.transform)
+        raster = _placed(path, dataset, *placement, frame)
+        check_pixel_size(path, raster.gsd_m, MAX_GSD_M)
+        pixels, scale = thermal_pixels(dataset, storage.block, take_sample(dataset, storage), raster.gsd_m, unit)
+    notes = [scale.note]
+    if crs is None:
+        notes.append("has no coordinate system: results lie on the picture, without latitude and longitude.")
+    elif gsd_m is not None:
+        notes.append(f"states its own pixel size, {raster.gsd_m * 100:.1f} cm, so --gsd was not used.")
+    told = tuple(f"{path.name} {note}" for note in notes if note)
+    return replace(raster, pixels=pixels, celsius=scale.celsius, notes=told, data_boxes=storage.boxes)
 
 
 def open_thermal(paths: Sequence[Path], unit: str | None = None, gsd: float | None = None) -> list[Raster]:
-    """The thermal rasters, all in the frame of the first."""
-    first = _open(Path(paths[0]), None, False)
-    return [first, *(_open(Path(path), first.frame, False) for path in paths[1:])]
+    """The thermal rasters, all in the frame of the first. `unit` and `gsd` are the options of those names."""
+    first = _open_thermal(Path(paths[0]), None, unit, gsd)
+    return [first, *(_open_thermal(Path(path), first.frame, unit, gsd) for path in paths[1:])]
+
+
+def _open_rgb(path: Path, thermal: Sequence[Raster]) -> Raster:
+    with _opened(path) as dataset:
+        storage = read_storage(dataset, path)
+        crs = own_crs(dataset)
+        if crs is None:
+            raise RasterError(
+                f"{path} has no coordinate system, so it can't be laid over the thermal raster. "
+                "Export it as a GeoTIFF, or leave out --rgb."
+            )
+        raster = _placed(path, dataset, crs, dataset.transform, thermal[0].frame)
+        outline, others = shapely.polygons(raster.outline), shapely.polygons([other.outline for other in thermal])
+        if (gap_m := shapely.distance(outline, others).min()) > 0:
+            gap = f"{gap_m:.0f} m" if gap_m < 1000 else f"{gap_m / 1000:,.0f} km"
+            raise RasterError(
+                f"{path} does not overlap {thermal[0].path}: it lies {gap} away. Give the RGB orthomosaic of the "
+                "same plant, check both coordinate systems, or leave out --rgb."
+            )
+        check_pixel_size(path, raster.gsd_m, np.inf)
+        pixels = rgb_pixels(dataset, storage.block, take_sample(dataset, storage), raster.gsd_m)
+    return replace(raster, pixels=pixels, data_boxes=storage.boxes)
 
 
 def open_rgb(paths: Sequence[Path], thermal: Sequence[Raster]) -> list[Raster]:
-    """The RGB rasters, in the frame of the thermal ones."""
-    return [_open(Path(path), thermal[0].frame, True) for path in paths]
+    """The RGB rasters, in the frame of the thermal ones. Each must be in true colour and overlap one of them."""
+    return [_open_rgb(Path(path), thermal) for path in paths]

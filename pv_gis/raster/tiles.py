@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import shapely
 
-from .cells import read_window, resample
+from .cells import CACHED_PX, in_strips, read_window, resample, rows_that_fit
 from .source import Bounds, Raster
 
 # Wider than the longest module sold, so that the tile that owns a centre sees all four edges.
@@ -78,16 +78,48 @@ def patch_around(bounds: Any, px_per_m: float, halo_m: float = HALO_M) -> Patch:
     return _patch(_on_grid(bounds, px_per_m, halo_m), _on_grid(bounds, px_per_m), px_per_m)
 
 
+def _cores_with_data(raster: Raster, origin: np.ndarray, size_m: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """(N, 2) columns and rows of the cores, from the north-west `origin`, that the file's index doesn't show blank."""
+    rows, columns = raster.pixels.shape
+    boxes = np.array([[0, 0, columns, rows]]) if raster.data_boxes is None else raster.data_boxes
+    corners = (raster.to_metres(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]) - origin) * (1, -1)
+    # A module's centre may lie in a saturated block, but then its edge is near.
+    low = np.floor((corners.min(axis=1) - HALO_M / 2) / size_m).clip(0, grid).astype(int)
+    high = np.ceil((corners.max(axis=1) + HALO_M / 2) / size_m).clip(0, grid).astype(int)
+    # All the boxes are painted at once, as the running sums of marks at their corners.
+    marks = np.zeros(grid + 1, dtype=np.int32)
+    for x, y, sign in ((low, low, 1), (high, low, -1), (low, high, -1), (high, high, 1)):
+        np.add.at(marks, (x[:, 0], y[:, 1]), sign)
+    return np.argwhere(marks.cumsum(axis=0, out=marks).cumsum(axis=1, out=marks))
+
+
 def plan_tiles(raster: Raster, px_per_m: float, tile_size: int, area: shapely.Geometry | None = None) -> list[Patch]:
-    """Patches whose cores, at most `tile_size` pixels a side, cover the raster's data within `area` once."""
-    west, south, east, north = extent = _on_grid(raster.bounds, px_per_m)
-    size = max(tile_size // GRID_PX, 1) * GRID_PX
-    x, y = (a.ravel() for a in np.meshgrid(np.arange(west, east, size), np.arange(north, south, -size)))
-    cores = np.column_stack([x, np.maximum(y - size, south), np.minimum(x + size, east), y])
-    if area is not None:
-        cores = cores[shapely.intersects(area, shapely.box(*cores.T / px_per_m))]
+    """Patches whose cores, at most `tile_size` pixels a side, cover the raster's data within `area` once.
+
+    Read in this order, they decode the file once.
+    """
+    extent = _on_grid(raster.bounds, px_per_m)
     halo = math.ceil(HALO_M * px_per_m / GRID_PX) * GRID_PX
-    bounds = (cores + halo * np.array([-1, -1, 1, 1])).clip(np.tile(extent[:2], 2), np.tile(extent[2:], 2))
+    size = np.array([tile_size, tile_size])
+    step = _step(raster, px_per_m)
+    if in_strips(raster.pixels):
+        # A row of tiles shares its strips through the cache, so they must fit into it.
+        fitting = rows_that_fit(raster.pixels, step) * raster.pixel_m[1] * px_per_m - 2 * halo
+        size[1] = min(tile_size, max(fitting, 2 * halo))
+    size = np.maximum(size // GRID_PX, 1) * GRID_PX
+    origin = extent[[0, 3]]
+    grid = np.ceil((extent[2:] - extent[:2]) / size).astype(int)
+    column, row = _cores_with_data(raster, origin / px_per_m, size / px_per_m, grid).T
+    # Down the raster in swaths, narrow enough for the blocks that two rows of tiles share to be still in the cache.
+    pixel_area = (raster.gsd_m * step * px_per_m) ** 2
+    swath = max(1, int(0.5 * CACHED_PX * pixel_area / (size + 2 * halo).prod()))
+    order = np.lexsort([column, row] if in_strips(raster.pixels) else [column, row, column // swath])
+    west, north = (origin + np.column_stack([column, -row])[order] * size).T
+    low, high = np.tile(extent[:2], 2), np.tile(extent[2:], 2)
+    cores = np.column_stack([west, north - size[1], west + size[0], north]).clip(low, high)
+    if area is not None:
+        cores = cores[np.sort(shapely.STRtree(shapely.box(*cores.T / px_per_m)).query(area, "intersects"))]
+    bounds = (cores + halo * np.array([-1, -1, 1, 1])).clip(low, high)
     return [_patch(*boxes, px_per_m) for boxes in zip(bounds, cores, strict=True)]
 
 

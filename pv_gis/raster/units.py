@@ -1,0 +1,142 @@
+"""Whether a thermal raster's values are temperatures, and in which unit. Where that is in doubt, they are not."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rasterio.io import DatasetReader
+
+from ..errors import RasterError
+
+ZERO_K_C = -273.15
+# Gain and offset to °C.
+DEGREES = {"celsius": (1.0, 0.0), "kelvin": (1.0, ZERO_K_C), "fahrenheit": (5 / 9, -160 / 9)}
+COUNTS = {"centikelvin": 0.01, "decikelvin": 0.1, "0.04k": 0.04, "0.4k": 0.4}
+_SPELLINGS = {
+    "celsius": "c|celsius|centigrade|cel|℃",
+    "kelvin": "k|kelvins?",
+    "fahrenheit": "f|fahrenheit|℉",
+    "centikelvin": "ck|centikelvins?|0.01k",
+    "decikelvin": "dk|decikelvins?|0.1k",
+    "0.04k": "0.04k",
+    "0.4k": "0.4k",
+    "height": "m|met(er|re)s?|ft|foot|feet|ussurveyfoot",
+}
+# Modules are rated from -40 to 85 °C, so no plant's median lies beyond that.
+POSSIBLE_MEDIAN_C = (-40.0, 90.0)
+# To take a unit from the range alone, the 2nd, 50th and 98th percentiles must be those of a plant in daylight.
+# Raw 16-bit counts come near to centikelvin from below, and °F near to °C from above.
+USUAL_C = {
+    "celsius": ((-30, -15, -5), (55, 72, 95)),
+    "kelvin": ((-30, -15, -5), (65, 80, 95)),
+    "centikelvin": ((-15, 0, 5), (65, 80, 95)),
+}
+# Heights change little from a point to one 25 cm away, and by a table's height at most within 8 m. In sunshine,
+# temperatures change more.
+NEAR_M, SMOOTH_STEP = 0.25, 0.1
+AROUND_M, SMOOTH_SPREAD = 8.0, 3.5
+NO_TEMPERATURES = "Modules and patterns are found, but temperatures stay empty."
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From raw values to °C, or to intensities that are higher where it is warmer."""
+
+    gain: float = 1.0
+    offset: float = 0.0
+    celsius: bool = False
+    note: str | None = None
+
+
+def _metadata(dataset: DatasetReader, band: int) -> dict[str, str]:
+    tags = {key.lower(): value for key, value in (dataset.tags() | dataset.tags(band)).items()}
+    return tags | {"band unit": dataset.units[band - 1] or "", "band description": dataset.descriptions[band - 1] or ""}
+
+
+def _declared_unit(metadata: dict[str, str]) -> str | None:
+    keys = ("band unit", "unit", "units", "unittype", "temperature_unit", "temperature_units")
+    bracketed = re.findall(r"[(\[](.+?)[)\]]", metadata["band description"])
+    for text in (*(metadata.get(key, "") for key in keys), *bracketed):
+        word = re.sub(r"deg(rees?)?|[°º_\s]", "", text.lower())
+        for unit, spellings in _SPELLINGS.items():
+            if re.fullmatch(spellings, word):
+                return unit
+    return None
+
+
+def _is_smooth(values: np.ndarray, gsd_m: float) -> bool:
+    """Whether rows of values, end to end, vary as little as heights in metres do."""
+    lag, run = max(round(NEAR_M / gsd_m), 1), min(round(AROUND_M / gsd_m), len(values))
+    if len(values) <= lag:
+        return True
+    spreads = np.ptp(values[: len(values) // run * run].reshape(-1, run), axis=1)
+    steps = np.abs(values[lag:] - values[:-lag])[::7]
+    return bool(np.median(steps) < SMOOTH_STEP and np.percentile(spreads, 75) < SMOOTH_SPREAD)
+
+
+def _to_celsius(unit: str, gain: float, offset: float) -> tuple[float, float]:
+    """From raw values, given the file's own scale and offset. A unit of counts takes the place of those."""
+    if unit in COUNTS:
+        return COUNTS[unit], ZERO_K_C
+    factor, zero = DEGREES[unit]
+    return gain * factor, offset * factor + zero
+
+
+def polarity(dataset: DatasetReader, band: int, unit: str | None, what: str, white: float = 255.0) -> Scale:
+    """The scale of a picture that has no temperatures. `what` says what kind of picture it is."""
+    declared = re.search(r"black[\s_-]?hot", " ".join(_metadata(dataset, band).values()), re.IGNORECASE)
+    if unit == "black-hot" or (declared and unit != "white-hot"):
+        return Scale(-1.0, white, note=f"is {what}, read as black-hot. {NO_TEMPERATURES}")
+    hint = "" if unit else " If dark means warm in it, give --unit black-hot."
+    return Scale(note=f"is {what}, read as white-hot. {NO_TEMPERATURES}{hint}")
+
+
+def find_scale(dataset: DatasetReader, band: int, raw: np.ndarray, gsd_m: float, unit: str | None) -> Scale:
+    """The scale of a band, from `--unit`, else the metadata, else the range of `raw`, a sample of its valid values."""
+    path, metadata = Path(dataset.name), _metadata(dataset, band)
+    gain, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
+    scaled = (gain, offset) != (1, 0)
+    stated = unit or _declared_unit(metadata)
+    if not len(raw):
+        return Scale(note="holds no data where it was sampled, so its unit is unknown.")
+    if stated in ("white-hot", "black-hot") or (raw.dtype == np.uint8 and not scaled and not stated):
+        return polarity(dataset, band, unit, "a grey picture", 255.0 if raw.dtype == np.uint8 else float(raw.max()))
+    values = raw.astype(np.float32)
+    levels = np.percentile(values[::3], [2, 50, 98]).astype(float)
+    span = "values from {:.5g} to {:.5g}".format(*levels[::2] * gain + offset)
+
+    if stated and stated != "height":
+        to_celsius = _to_celsius(stated, gain, offset)
+        if POSSIBLE_MEDIAN_C[0] <= levels[1] * to_celsius[0] + to_celsius[1] <= POSSIBLE_MEDIAN_C[1]:
+            return Scale(*to_celsius, celsius=True)
+        note = f"has {span}, which no plant can have in {stated}. {NO_TEMPERATURES} Check the export, or --unit."
+        return Scale(gain, offset, note=note)
+
+    smooth = _is_smooth(values * gain, gsd_m)
+    words = re.split("[^a-z]+", f"{path.stem} {metadata['band description']}".lower())
+    named = not {"dsm", "dtm", "dem", "elevation", "height"}.isdisjoint(words)
+    # GDAL gives every band of a raster in a compound CRS the unit of its heights.
+    in_heights = stated == "height" and not dataset.crs.to_wkt().startswith("COMP") if dataset.crs else False
+    if in_heights or (smooth and named):
+        raise RasterError(
+            f"{path} is an elevation model: its values are heights. Give the thermal orthomosaic instead. "
+            "If these are temperatures after all, give their unit with --unit."
+        )
+    # Whole degrees are too coarse for any camera: those are grey levels.
+    whole = not scaled and (values == values.round()).all()
+    for guess, (lowest, highest) in USUAL_C.items():
+        to_celsius = _to_celsius(guess, gain, offset)
+        celsius = levels * to_celsius[0] + to_celsius[1]
+        if (celsius < lowest).any() or (celsius > highest).any() or (scaled if guess in COUNTS else whole):
+            continue
+        if _is_smooth(values * to_celsius[0], gsd_m) or {"dsm", "dtm"} & set(words):
+            note = f"has {span} that may be an elevation model's heights. {NO_TEMPERATURES} If not, give --unit."
+            return Scale(gain, offset, note=note)
+        return Scale(
+            *to_celsius, True, f"doesn't state its unit. Its {span} were read as {guess}; --unit changes that."
+        )
+    note = f"has {span}, in no unit that can be told. {NO_TEMPERATURES} If you know the unit, give it with --unit."
+    return Scale(gain, offset, note=note)
