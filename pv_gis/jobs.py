@@ -45,6 +45,6 @@ JOBS = {
         options.TrainThermalOptions, "pv_gis.training.thermal:train_thermal", "Train the net that names thermal causes."
     ),
     "train faults": Job(
-        options.TrainFaultsOptions, "pv_gis.training.faults:train_faults", "Train an RGB fault classifier."
+        options.TrainFaultsOptions, "pv_gis.training.faults.job:train_faults", "Train an RGB fault classifier."
     ),
 }

@@ -270,4 +270,5 @@ class TrainFaultsOptions(Options):
     preset: str = option("text", "Recipe", "`paper` is the published recipe.", "default", choices=("default", "paper"))
     backbone: str | None = option("text", "Backbone", "A timm model's name on the hub, or a folder or weights file.")
     class_column: str | None = option("text", "Class column", "The polygons' class column, where it isn't obvious.")
+    textures: Path | None = option("folder", "Textures", "Photos of ground without modules, for the rendered faults.")
     seed: int = _seed()
