@@ -32,6 +32,11 @@ def reproject(xy: Any, source: CRS, target: CRS) -> np.ndarray:
     return np.stack([x, y]).T.reshape(xy.shape)
 
 
+def local_crs(name: str, unit_m: float) -> CRS:
+    """A plane that is not tied to the Earth."""
+    return CRS(f'LOCAL_CS["{name}",UNIT["{name.lower()} unit",{unit_m!r}],AXIS["X",EAST],AXIS["Y",NORTH]]')
+
+
 def apply(matrix: Any, xy: Any) -> np.ndarray:
     """An affine map (a, b, c, d, e, f) of (..., 2) points. Unlike `@`, it rounds a point alike in any array."""
     a, b, c, d, e, f = tuple(matrix)[:6]

@@ -12,6 +12,7 @@ from pyproj.exceptions import CRSError
 from rasterio.io import DatasetReader
 
 from ..errors import RasterError
+from .frame import local_crs
 
 # A 1 GW plant has 22,000 million pixels at 3 cm.
 MAX_PIXELS = 250_000_000_000
@@ -71,5 +72,4 @@ def picture_placement(dataset: DatasetReader, gsd_m: float | None) -> tuple[CRS,
             f"{dataset.name} has no coordinate system. Export it as a GeoTIFF, or give its pixel size with --gsd."
         )
     transform = Affine.scale(1, -1) if dataset.transform.is_identity else dataset.transform
-    unit_m = gsd_m / math.sqrt(abs(transform.determinant))
-    return CRS(f'LOCAL_CS["Picture",UNIT["picture unit",{unit_m!r}],AXIS["X",EAST],AXIS["Y",NORTH]]'), transform
+    return local_crs("Picture", gsd_m / math.sqrt(abs(transform.determinant) or 1)), transform

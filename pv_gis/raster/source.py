@@ -139,7 +139,7 @@ def open_thermal(paths: Sequence[Path], unit: str | None = None, gsd: float | No
     return [first, *(_open_thermal(Path(path), first.frame, unit, gsd) for path in paths[1:])]
 
 
-def _open_rgb(path: Path, thermal: Sequence[Raster]) -> Raster:
+def _open_rgb(path: Path, frame: Frame | None, thermal: Sequence[Raster]) -> Raster:
     with _opened(path) as dataset:
         storage = read_storage(dataset, path)
         crs = own_crs(dataset)
@@ -148,9 +148,9 @@ def _open_rgb(path: Path, thermal: Sequence[Raster]) -> Raster:
                 f"{path} has no coordinate system, so it can't be laid over the thermal raster. "
                 "Export it as a GeoTIFF, or leave out --rgb."
             )
-        raster = _placed(path, dataset, crs, dataset.transform, thermal[0].frame)
-        outline, others = shapely.polygons(raster.outline), shapely.polygons([other.outline for other in thermal])
-        if (gap_m := shapely.distance(outline, others).min()) > 0:
+        raster = _placed(path, dataset, crs, dataset.transform, frame)
+        outline = shapely.polygons(raster.outline)
+        if gap_m := min((outline.distance(shapely.polygons(other.outline)) for other in thermal), default=0):
             gap = f"{gap_m:.0f} m" if gap_m < 1000 else f"{gap_m / 1000:,.0f} km"
             raise RasterError(
                 f"{path} does not overlap {thermal[0].path}: it lies {gap} away. Give the RGB orthomosaic of the "
@@ -162,5 +162,11 @@ def _open_rgb(path: Path, thermal: Sequence[Raster]) -> Raster:
 
 
 def open_rgb(paths: Sequence[Path], thermal: Sequence[Raster]) -> list[Raster]:
-    """The RGB rasters, in the frame of the thermal ones. Each must be in true colour and overlap one of them."""
-    return [_open_rgb(Path(path), thermal) for path in paths]
+    """The RGB rasters, in the frame of the thermal ones. Each must be in true colour and overlap one of them.
+
+    Without thermal rasters, the frame is that of the first RGB one.
+    """
+    rasters = list(thermal)
+    for path in paths:
+        rasters.append(_open_rgb(Path(path), rasters[0].frame if rasters else None, thermal))
+    return rasters[len(thermal) :]

@@ -16,7 +16,7 @@ from pyproj.exceptions import ProjError
 
 from ..errors import LayerError
 from ..modules import GIVEN, Modules, sides
-from .frame import Frame
+from .frame import Frame, local_crs
 from .source import Raster
 
 # A 1 GW plant has 1.8 million.
@@ -51,15 +51,21 @@ def _layers(path: Path, layer: str | None, prefer: str) -> list[str]:
     return names
 
 
-def _read(path: Path, layer: str | None, prefer: str) -> gpd.GeoDataFrame:
+def _read(source: Path, layer: str | None, prefer: str, most: int | None = None) -> gpd.GeoDataFrame:
+    name, _, named = str(source).partition("|layername=")
+    path = Path(name)
+    if not path.exists():
+        raise LayerError(f"{path} does not exist. Give the path of a GeoPackage, Shapefile, GeoJSON, KML or DXF.")
     try:
-        names = _layers(path, layer, prefer)
+        names = _layers(path, layer or named or None, prefer)
         count = sum(pyogrio.read_info(path, name, force_feature_count=True)["features"] for name in names)
         if count > MAX_MODULES:
             raise LayerError(f"{path} has {count:,} shapes, and the limit is {MAX_MODULES:,}. Split the plant.")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about open rings and measures, which are mended here
-            parts = [pyogrio.read_dataframe(path, name, force_2d=True, on_invalid="fix") for name in names]
+            parts = [
+                pyogrio.read_dataframe(path, name, max_features=most, force_2d=True, on_invalid="fix") for name in names
+            ]
     except (DataSourceError, DataLayerError) as error:
         raise LayerError(
             f"{path} can't be read as a layer of polygons: it is another kind of file, or damaged. "
@@ -69,6 +75,9 @@ def _read(path: Path, layer: str | None, prefer: str) -> gpd.GeoDataFrame:
     if path.suffix.lower() in _DOCUMENTS:
         table = table.drop(columns=_KML_COLUMNS, errors="ignore")
         table = table.drop(columns=[name for name in table if table[name].isna().all() and name != "geometry"])
+    # These are a format's stand-ins: GeoPackage's undefined CRS, or GeoJSON's degrees on what are metres.
+    if table.crs and (table.crs.is_engineering or (table.crs.is_geographic and abs(table.total_bounds).max() > 360)):
+        table = table.set_crs(None, allow_override=True)
     return table
 
 
@@ -101,40 +110,56 @@ def _cleaned(geometries: np.ndarray) -> np.ndarray:
     return result
 
 
-def read_polygons(path: Path, frame: Frame, layer: str | None = None, prefer: str = "panels") -> gpd.GeoDataFrame:
+def _labelled(texts: pd.Series, drawn: np.ndarray, polygons: np.ndarray) -> np.ndarray:
+    """A drawing's texts, each also given to the smallest polygon around it, unless that has a text of its own."""
+    names = texts.fillna("").to_numpy(dtype=object, copy=True)
+    labels = np.flatnonzero((shapely.get_type_id(drawn) == shapely.GeometryType.POINT) & (names != ""))
+    label, polygon = shapely.STRtree(polygons).query(drawn[labels], "within")
+    pairs = pd.DataFrame({"label": labels[label], "polygon": polygon, "area": shapely.area(polygons[polygon])})
+    pairs = pairs.sort_values(["area", "label"]).drop_duplicates("label").drop_duplicates("polygon")
+    pairs = pairs[names[pairs["polygon"]] == ""]
+    names[pairs["polygon"]] = names[pairs["label"]]
+    return np.where(names == "", None, names)  # type: ignore[call-overload]
+
+
+def read_polygons(
+    path: Path, frame: Frame, layer: str | None = None, prefer: str = "panels", empty_ok: bool = False
+) -> gpd.GeoDataFrame:
     """A layer's valid polygons, in metres, with its own columns. Closed lines count; points and open lines don't.
 
     A layer without a CRS is taken to be in the frame's. Of several layers, the one called `prefer` or `panels` is
     read, unless `layer` or QGIS's `file|layername=name` names another.
     """
-    name, _, named = str(path).partition("|layername=")
-    path = Path(name)
-    if not path.exists():
-        raise LayerError(f"{path} does not exist. Give the path of a GeoPackage, Shapefile, GeoJSON, KML or DXF.")
-    table = _read(path, layer or named or None, prefer)
-    shapes = table.geometry
-    if shapes.crs is not None and _is_unplaced(shapes):
-        shapes = shapes.set_crs(None, allow_override=True)
+    table = _read(path, layer, prefer)
     try:
-        geometries = frame.geometries_in(shapes)
+        drawn = frame.geometries_in(table.geometry)
     except (ProjError, shapely.errors.GEOSException):
-        geometries = None
-    if geometries is None or not np.isfinite(shapely.get_coordinates(geometries)).all():
+        drawn = None
+    if drawn is None or not np.isfinite(shapely.get_coordinates(drawn)).all():
         raise LayerError(
             f"{path} can't be laid over the raster: its coordinate system is wrong, or the raster has none. "
             "Save it in the raster's coordinate system."
         )
-    geometries = _cleaned(geometries)
-    kept = shapely.area(geometries) > 0
-    if not kept.any():
+    polygons = _cleaned(drawn)
+    kept = shapely.area(polygons) > 0
+    if not kept.any() and not (empty_ok and table.empty):
         raise LayerError(f"{path} holds no polygons. Give a layer of outlines, not of points or open lines.")
-    columns = pd.DataFrame(table.drop(columns=table.geometry.name))[kept].reset_index(drop=True)
-    return gpd.GeoDataFrame(columns, geometry=geometries[kept])
+    columns = pd.DataFrame(table.drop(columns=table.geometry.name))
+    if Path(path).suffix.lower() == ".dxf":
+        columns["Text"] = _labelled(columns["Text"], drawn, polygons)
+    return gpd.GeoDataFrame(columns[kept].reset_index(drop=True), geometry=polygons[kept])
 
 
-def _is_unplaced(shapes: gpd.GeoSeries) -> bool:
-    """Whether a CRS is only a format's stand-in: GeoPackage's undefined one, or GeoJSON's degrees on metres."""
-    return shapes.crs.is_engineering or (shapes.crs.is_geographic and np.abs(shapes.total_bounds).max() > 360)
+def frame_of(path: Path) -> Frame:
+    """The frame that is true to scale where a layer lies. Without a CRS, its coordinates are taken as metres."""
+    table = _read(path, None, "panels", most=100)
+    points = shapely.get_coordinates(table.geometry.to_numpy())
+    if table.crs is None or not len(points):
+        return Frame(table.crs or local_crs("Drawing", 1.0))
+    try:
+        return Frame.at(table.crs, *points.mean(axis=0))
+    except (ValueError, ProjError) as error:
+        raise LayerError(f"The coordinates in {path} don't fit its coordinate system. Assign the right one.") from error
 
 
 def quads(geometries: np.ndarray) -> np.ndarray:
