@@ -19,6 +19,7 @@ from ..register.fingerprints import Edited, save_fingerprints
 from ..register.result import Result
 from . import container, surveys
 from .schema import KEYS
+from .styles import hand_styles_on, write_style
 from .surveys import LOGS, Run
 from .table import Table, free_name, tabulate
 from .transaction import commit, connect, explained, reading
@@ -93,6 +94,7 @@ def read_run(path: Path) -> Run:
 def _set_aside(db: sqlite3.Connection, layer: str, foreign: bool) -> str:
     name = free_name(f"{layer}_kept", container.table_names(db))
     container.rename_table(db, layer, name, views_follow=foreign)
+    hand_styles_on(db, layer, name, move=foreign)
     return name
 
 
@@ -105,6 +107,10 @@ def _store(db: sqlite3.Connection, layer: str, draft: Draft, replaced: Edited | 
     fids[fids == 0] = last_fid + 1 + np.arange((fids == 0).sum())
     container.write_table(db, layer, Table(draft.table.rows.set_axis(fids), types), multipart=layer == "findings")
     save_fingerprints(db, layer, draft.written[~draft.drawn])
+
+
+def _is_of(run: Run, flight: str | None) -> bool:
+    return flight is not None and run.get("flight") == flight
 
 
 def _write(
@@ -130,13 +136,11 @@ def _write(
     foreign |= {log for log in LOGS if log in container.table_names(db) and not surveys.is_ours(db, log)}
     in_place = result.continues and not source
     flight = result.run.get("flight")
-    same_flight = (in_place and result.same_flight) or bool(
-        flight and flight == surveys.last_survey(runs).get("flight")
-    )
+    same_flight = (in_place and result.same_flight) or _is_of(surveys.last_survey(runs), flight)
     related = dict(old) if in_place else {}
-    if not in_place and same_flight and "panels" in old:
+    if not in_place and runs and _is_of(runs[-1], flight) and "panels" in old:
         related = renumber_by_place(old, drafts["panels"].table.rows)
-    if in_place and not inspected:
+    if in_place and same_flight and not inspected:
         related.pop("findings", None)
     carried = carry(related, drafts, same_flight, inspected)
     notes += carried.notes
@@ -177,6 +181,8 @@ def _write(
         surveys.copy_logs(source, db)
     run = surveys.next_run(result.run, runs if in_place else source_runs, inspected, result.same_flight)
     surveys.record(db, run)
+    for layer in (*drafts, *(log for log in LOGS if surveys.is_ours(db, log))):
+        write_style(db, layer)
     layers = {layer: drafts[layer].table.rows.reset_index(drop=True) for layer in KEYS if frames[layer] is not None}
     return replace(result, **layers, run=run), list(dict.fromkeys(notes))
 

@@ -7,7 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pyogrio
 import shapely
-from osgeo import gdal
+from osgeo import gdal, ogr
 from osgeo_utils.samples import validate_gpkg
 
 from pv_gis.register.result import Result
@@ -66,8 +66,13 @@ def edit(path, *statements):
 
 
 def draw(path, layer, shape, **values):
-    frame = gpd.GeoDataFrame([values], geometry=[shape], crs=32633)
-    frame.to_file(path, layer=layer, mode="a", promote_to_multi=layer == "findings")
+    with opened(path) as dataset:
+        target = dataset.GetLayer(layer)
+        feature = ogr.Feature(target.GetLayerDefn())
+        feature.SetGeometry(ogr.ForceTo(ogr.CreateGeometryFromWkb(shape.wkb), target.GetGeomType()))
+        for name, value in values.items():
+            feature[name] = value
+        target.CreateFeature(feature)
 
 
 def stored(path, layer, key=None):
