@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# First, because conda-forge's pyarrow brings a second zlib. If that is loaded before the real one, the two
+# get mixed, and GDAL corrupts the heap when it compresses.
+import zlib  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
