@@ -45,6 +45,28 @@ def _boxes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.n
         view.paste(image, texture, corners[0])
 
 
+def _station(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    """Inverters, transformers or huts, wall to wall. Their panels are of a module's size, but no two are alike."""
+    level, depth_m, shade_m = image.mean() + rng.normal(4, 6), rng.uniform(1.2, 3), rng.uniform(-1, 1, 2)
+    lengths_m = rng.uniform(0.7, 3.2, rng.integers(2, 6))
+    middles = centre + np.outer(np.cumsum(lengths_m) - (lengths_m + lengths_m.sum()) / 2, axes[0])
+    depths_m = depth_m * np.where(rng.random(len(middles)) < 0.5, 1, rng.uniform(0.3, 1.1, len(middles)))
+    middles += np.outer((depth_m - depths_m) * rng.uniform(-0.5, 0.5, len(middles)), axes[1])
+    units = outlines(middles, axes * np.column_stack([lengths_m * rng.uniform(0.85, 1), depths_m])[..., None])
+    image -= rng.uniform(1, 12) * view.mask(units + shade_m, 0.08)
+    for corners in units:
+        texture = np.full((48, 48), level + rng.normal(0, 2.5), np.float32)
+        if rng.random() < 0.6:  # a ridge, and roof halves that face different ways
+            ridge = rng.integers(18, 30)
+            texture[ridge:] += rng.normal(0, 2)
+            texture[ridge] += rng.normal(-1, 3)
+        texture += _stripes(rng, rng.uniform(2, 9), 48) * rng.normal(0, 0.8)
+        for top, left, height, width in rng.integers(2, 36, (rng.integers(3), 4)):  # hatches and fans
+            texture[top : top + height // 2, left : left + width // 2] += rng.normal(0, 4)
+        texture += cv2.resize(rng.standard_normal((6, 6), np.float32), (48, 48)) * rng.uniform(0.1, 0.7)
+        view.paste(image, texture, corners)
+
+
 def _pipes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
     """Parallel pipes, rails or busbars, often on cross-beams, with the ground showing between them."""
     count, spacing_m, half_m = rng.integers(1, 7), log_uniform(rng, 0.2, 2.5), rng.uniform(2, 15)
@@ -68,7 +90,7 @@ def _road(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.nd
 def add_clutter(image: np.ndarray, view: View, rng: np.random.Generator, count: int, angle: float) -> None:
     """Draw `count` things. Most line up with `angle`, as things on one site do."""
     extent_m = np.array(view.shape[::-1]) * view.gsd_m
-    for kind in sorted(rng.choice(4, count, p=[0.15, 0.3, 0.3, 0.25])):
+    for kind in sorted(rng.choice(5, count, p=[0.12, 0.22, 0.2, 0.26, 0.2])):
         centre = np.array([view.west, view.north]) + rng.random(2) * extent_m * (1, -1)
         turn = angle + rng.integers(4) * np.pi / 2 if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
-        (_road, _roof, _boxes, _pipes)[kind](image, view, rng, centre, rotation(turn).T)
+        (_road, _roof, _boxes, _station, _pipes)[kind](image, view, rng, centre, rotation(turn).T)

@@ -25,7 +25,7 @@ def _random_mounting(rng: np.random.Generator) -> Mounting:
     scale = rng.uniform(0.85, 1.2)
     portrait = rng.random() < 0.62
     along, across = (width, length) if portrait else (length, width)
-    tilt = rng.uniform(0.8, 1) if rng.random() < 0.7 or width < 0.9 else rng.uniform(0.55 if portrait else 0.65, 0.8)
+    tilt = rng.uniform(0.8, 1) if rng.random() < 0.62 or width < 0.9 else rng.uniform(0.5 if portrait else 0.65, 0.8)
     tiers = rng.choice([1, 2, 3, 4, 8], p=[0.3, 0.42, 0.1, 0.1, 0.08] if portrait else [0.12, 0.2, 0.25, 0.3, 0.13])
     return Mounting(
         module_m=(along * scale, across * scale * tilt),
@@ -39,11 +39,12 @@ def _random_mounting(rng: np.random.Generator) -> Mounting:
 
 def _bend(points: np.ndarray, rng: np.random.Generator, radius_m: float) -> np.ndarray:
     """Slope, perspective and lens, as one smooth warp about the origin."""
-    points = points @ np.array([[1, rng.normal(0, 0.05)], [rng.normal(0, 0.05), 1]])
+    shear = rng.normal(0, 0.05) if rng.random() < 0.75 else rng.uniform(-0.6, 0.6)  # tilted tables, seen from aside
+    points = points @ np.array([[1, rng.normal(0, 0.04)], [shear, 1]])
     if rng.random() < 0.5:
         near = np.clip(points, -1.5 * radius_m, 1.5 * radius_m)
         points = points / (1 + near @ rng.uniform(-0.12, 0.12, 2) / radius_m)[..., None]
-        points = points + np.square(near[..., ::-1]) * rng.normal(0, 0.025, 2) / radius_m
+        points = points + np.square(near[..., ::-1]) * rng.normal(0, rng.choice([0.02, 0.07]), 2) / radius_m
     return points
 
 
@@ -163,7 +164,7 @@ def random_scene(
         real = _real_ground(textures, view, rng)
         real = (real - real.mean()) * log_uniform(rng, 0.04, 0.2)
         image = look.ground_c + real + (image - look.ground_c) * rng.choice([0, 0.3])
-    add_clutter(image, view, rng, rng.choice([0, 1, 3, 6] if empty else [0, 0, 0, 1, 2]), angle)
+    add_clutter(image, view, rng, rng.choice([0, 1, 2, 3, 6] if empty else [0, 0, 1, 1, 2]), angle)
     if len(plant) and rng.random() < 0.4:
         _add_structure(image, plant, view, rng)
     add_modules(image, plant, view, textures if rng.random() < 0.6 else None)
