@@ -24,6 +24,7 @@ class Look:
     clamp_k: float = -2.0
     clamp_at: float = 0.25  # from the middle of a long side, as a share of its length
     clamp_m: float = 0.04
+    clamped_at_ends: bool = False  # on the short sides instead
     midline_k: float = 0.0  # the gap in a half-cut module
     box_k: float = 0.8
     half_cut: bool = False  # three junction boxes on the midline, not one at an end
@@ -33,6 +34,8 @@ class Look:
     # Among modules
     scatter_k: float = 0.12
     table_k: float = 0.2
+    edge_k: float = 0.0  # a band along one edge of each table, where dirt gathers or the wind comes in
+    edge_m: float = 0.3
     wind_k: float = 0.15
     wind_m: float = 8.0
     # The ground
@@ -65,7 +68,10 @@ def random_look(rng: np.random.Generator) -> Look:
     tracker_clamps = rng.random() < 0.2
     if tracker_clamps and rng.random() < 0.6:
         long_seam_k *= rng.uniform(0.05, 0.6)
-    half_cut = rng.random() < 0.3
+    clamped_at_ends = not tracker_clamps and rng.random() < 0.22
+    if clamped_at_ends and rng.random() < 0.7:  # the ends butt, and only the clamps show where
+        long_seam_k, short_seam_k = seam_k, seam_k * rng.uniform(-0.3, 0.4)
+    half_cut = not clamped_at_ends and rng.random() < 0.3
     sun = rng.uniform(0, 2 * np.pi)
     return Look(
         ground_c=45 - rng.choice([rng.uniform(4, 22), rng.normal(0, 2), rng.uniform(-14, -2)], p=[0.45, 0.35, 0.2]),
@@ -74,9 +80,10 @@ def random_look(rng: np.random.Generator) -> Look:
         seam_m=log_uniform(rng, 0.012, 0.05),
         seam_jitter=rng.uniform(0.05, 0.45),
         rim_k=seam_k * sometimes(0.6, -0.05, 0.25),
-        clamp_k=-strength * (rng.uniform(0.8, 3) if tracker_clamps else sometimes(0.5, -0.5, 3)),
+        clamp_k=-strength * (rng.uniform(0.5, 3) if tracker_clamps or clamped_at_ends else sometimes(0.5, -0.5, 3)),
         clamp_at=0.0 if tracker_clamps else rng.choice([rng.uniform(0.2, 0.36), 0.5], p=[0.85, 0.15]),
-        clamp_m=rng.uniform(0.12, 0.4) if tracker_clamps else rng.uniform(0.03, 0.1),
+        clamp_m=rng.uniform(0.12, 0.4) if tracker_clamps else rng.uniform(0.025, 0.06 if clamped_at_ends else 0.1),
+        clamped_at_ends=clamped_at_ends,
         midline_k=half_cut * short_seam_k * rng.uniform(-0.3, 0.45),
         box_k=strength * sometimes(0.6, 0.05, 0.6),
         half_cut=half_cut,
@@ -85,6 +92,8 @@ def random_look(rng: np.random.Generator) -> Look:
         mottle_k=strength * log_uniform(rng, 0.008, 0.12),
         scatter_k=strength * log_uniform(rng, 0.01, 0.2),
         table_k=rng.uniform(0, 1),
+        edge_k=strength * sometimes(0.3, -0.6, 1.2),
+        edge_m=log_uniform(rng, 0.1, 0.8),
         wind_k=log_uniform(rng, 0.1, 2.5),
         wind_m=log_uniform(rng, 1.5, 12),
         rough_k=log_uniform(rng, 0.15, 5),

@@ -21,8 +21,9 @@ COARSEST_GSD_M = 0.12
 
 def _random_mounting(rng: np.random.Generator) -> Mounting:
     # Framed modules from 60 cells to the largest sold, and small thin-film ones.
-    width, length = (0.6, 1.2) if rng.random() < 0.08 else (rng.uniform(0.95, 1.15), rng.uniform(1.55, 2.35))
-    scale = rng.uniform(0.85, 1.2)
+    width = 0.6 if rng.random() < 0.08 else rng.uniform(0.95, 1.15)
+    length = width * rng.uniform(1.9 if width < 0.9 else 1.55, 2.15)
+    scale = rng.uniform(0.83, 1.17)
     portrait = rng.random() < 0.62
     along, across = (width, length) if portrait else (length, width)
     tilt = rng.uniform(0.8, 1) if rng.random() < 0.62 or width < 0.9 else rng.uniform(0.5 if portrait else 0.65, 0.8)

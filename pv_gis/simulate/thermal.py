@@ -62,6 +62,9 @@ def add_modules(image: np.ndarray, plant: Plant, view: View, textures: Textures 
         texture = render_module(face, plant.thermal_class[row], plant.delta_t_k[row], rng, textures)
         view.paste(modules, texture + np.float32(look.module_c + table_k[plant.table[row]]), corners[row])
     modules += glints + look.wind_k * view.noise(stream(plant, WIND), look.wind_m)
+    if look.edge_k:
+        outer = plant.corners[plant.tier == 1]
+        modules += look.edge_k * view.mask(bar(outer[:, 0], outer[:, 1], 2 * look.edge_m), look.edge_m / 3)
     np.copyto(image, modules, where=~np.isnan(modules))
 
 

@@ -38,9 +38,11 @@ def make_face(look: Look, size_m: tuple[float, float], gsd_m: float) -> ModuleFa
         boxes = np.outer(bell(down, 0.04), sum(bell(across - at * width, 0.04) for at in (-0.33, 0, 0.33)))
     else:
         boxes = np.outer(bell(down + length / 2 - 0.17, 0.055), bell(across, 0.055))
-    along_clamp = np.minimum(2 * bell(np.abs(down) - look.clamp_at * length, look.clamp_m / 1.3), 1)
+    along, side_m, to_side = (across, width, to_short) if look.clamped_at_ends else (down, length, to_long)
+    at_clamp = np.minimum(2 * bell(np.abs(along) - look.clamp_at * side_m, look.clamp_m / 1.3), 1)
+    clamps = np.outer(at_clamp, bell(to_side, max(sigma, 0.028)))
     body = look.rim_k * np.maximum(bell(to_short, 0.12)[:, None], bell(to_long, 0.12))
-    body += look.clamp_k * np.outer(along_clamp, bell(to_long, max(sigma, 0.028)))
+    body += look.clamp_k * (clamps.T if look.clamped_at_ends else clamps)
     body += look.box_k * boxes
     lengthwise = look.midline_k * gain * bell(down, sigma) + look.slope_k * _DOWN
     body += (lengthwise + look.rail_k * bell(np.abs(_DOWN) - 0.25, 0.04))[:, None]
