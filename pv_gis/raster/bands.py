@@ -121,25 +121,22 @@ def _from_colours(
     pixels: Pixels, dataset: DatasetReader, raw: np.ndarray, table: np.ndarray | None, unit: str | None
 ) -> tuple[Pixels, Scale]:
     palette = find_palette(replace(pixels, lookup=table).decode(raw)[0] if raw.size else raw.reshape(0, 3))
-    if palette is None:
+    if palette is None and unit not in ("white-hot", "black-hot"):
         raise RasterError(
-            f"{pixels.path} is a true-colour picture, not a thermal one. {_SWAPPED} "
-            "Give the thermal one first, and the RGB one with --rgb."
+            f"{pixels.path} is a true-colour picture, not a thermal one. {_SWAPPED} Give the thermal one first, and "
+            "the RGB one with --rgb. If it is thermal after all, --unit white-hot reads it by its brightness."
         )
+    palette = palette or GREY
     if unit in DEGREES or unit in COUNTS:
         raise OptionError(
             f"{pixels.path} holds colours, which have no scale, so --unit {unit} can't apply. "
             "Leave out --unit, or export the temperatures as a single band."
         )
-    if palette is GREY or unit == "black-hot":
+    if palette.table is GREY.table or unit == "black-hot":
         scale = polarity(dataset, 1, unit, "a grey picture" if palette is GREY else "in false colours")
     else:
-        scale = Scale(
-            note=f"is in false colours (like the {palette.name} palette), which have no scale."
-            if palette.name
-            else "has an unknown palette, read with its darker or bluer end as cold (--unit black-hot reverses it)."
-        )
-        scale = replace(scale, note=f"{scale.note} {NO_TEMPERATURES}")
+        kind = f"like the {palette.name} palette" if palette.name else "of no known palette, with dark or blue as cold"
+        scale = Scale(note=f"is in false colours ({kind}), which have no scale. {NO_TEMPERATURES}")
     if table is None:
         return replace(pixels, palette=palette), scale
     return replace(pixels, lookup=palette.decode(np.ascontiguousarray(table.T[:, None]))[0]), scale
@@ -173,8 +170,8 @@ def rgb_pixels(dataset: DatasetReader, block: tuple[int, int], sample: Sample, g
         bands = _colour_bands(dataset) if table is None else (1,)
         pixels = Pixels(Path(dataset.name), dataset.shape, block, bands, alpha, colour=True, lookup=table)
         pixels, raw = _with_validity(pixels, dataset, sample, gsd_m)
-        palette = find_palette(pixels.decode(raw)[0], trace=False) if raw.size else None
-        if palette is None:
+        palette = find_palette(pixels.decode(raw)[0]) if raw.size else None
+        if palette is None or palette.name is None:
             return pixels
         problem = "is grey" if palette is GREY else f"is in false colours (like the {palette.name} palette)"
     raise RasterError(f"{dataset.name} {problem}, so it is no RGB orthomosaic. {_SWAPPED} If not, leave out --rgb.")

@@ -17,9 +17,9 @@ LUMA = np.array([0.299, 0.587, 0.114])
 # JPEG keeps luma and smears chroma, so distances are taken in YCbCr with chroma at half weight.
 _METRIC = np.array([LUMA, 0.5 * 0.564 * ([0, 0, 1] - LUMA), 0.5 * 0.713 * ([1, 0, 0] - LUMA)]).T
 FIT_COLOURS = 4000
-# Mean distances from a curve, in that metric: as good as lossless; a clean JPEG; the worst that JPEG does to a rainbow.
-EXACT_FIT, CLOSE_FIT, LOOSE_FIT = 1.0, 4.0, 11.0
-GREY_CHROMA = 4
+# Mean distances from a curve, in that metric: as good as lossless; a clean JPEG; a poor one; a rainbow in a poor one.
+EXACT_FIT, CLOSE_FIT, FAIR_FIT, LOOSE_FIT = 0.6, 4.0, 7.0, 11.0
+GREY_CHROMA, TINT_CHROMA = 4, 10
 TRACE_NODES = 28
 CUBE_BITS = 6
 
@@ -122,17 +122,19 @@ def _luma_table(curve: np.ndarray) -> np.ndarray | None:
 
 def _colour_table(curve: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """For each colour, the mean of the places on the curve that it may have come from: smooth also off the curve."""
-    seen = np.bincount(_squared_distances(colours, curve).argmin(axis=1), minlength=CURVE_POINTS)
-    prior = np.minimum(cv2.GaussianBlur(seen[None] / seen.mean(), (0, 0), 8)[0] + 0.02, 0.5).astype(np.float32)
+    noise = max(2.5, _misfit(colours, curve))
+    distances = _squared_distances(colours, curve)
+    # A damaged colour more likely comes from a stretch of the curve that the image uses.
+    seen = np.bincount(distances.argmin(axis=1), distances.min(axis=1) < noise**2, CURVE_POINTS)
+    prior = cv2.GaussianBlur(seen[None] / max(seen.mean(), 1), (0, 0), 6)[0].clip(0.003, 0.3).astype(np.float32)
     side = 1 << (CUBE_BITS - 1)
     levels = np.linspace(1.5, 253.5, side)
     table = np.empty((side, side, side), np.float32)
     plane = np.stack(np.meshgrid(0, levels, levels, indexing="ij"), axis=-1).reshape(-1, 3)
-    noise = max(2.5, _misfit(colours, curve))
     for index, red in enumerate(levels):
         distances = _squared_distances(plane + np.array([red, 0, 0]), curve)
         least = distances.min(axis=1, keepdims=True)
-        weights = np.exp(((least - distances) / (2 * noise**2 + 0.5 * least)).clip(-40)) * prior
+        weights = np.exp(((least - distances) / (2 * noise**2 + least)).clip(-40)) * prior
         table[index] = (weights @ np.linspace(0, 255, CURVE_POINTS, dtype="f4") / weights.sum(axis=1)).reshape(side, -1)
     finer = np.array([np.interp(np.linspace(0, side - 1, 2 * side), np.arange(side), row) for row in np.eye(side)])
     for _ in range(3):
@@ -140,39 +142,48 @@ def _colour_table(curve: np.ndarray, colours: np.ndarray) -> np.ndarray:
     return table.astype(np.float32).ravel()
 
 
-def find_palette(colours: np.ndarray, trace: bool = True) -> Palette | None:
-    """The palette of (N, 3) uint8 pixels, or None for a true-colour photograph. Without `trace`, only a family's."""
-    if not len(colours):
-        return GREY
-    red, green, blue = colours.T
-    brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    chroma = brightest - darkest
-    if (chroma > GREY_CHROMA).mean() < 0.002:
-        return GREY
-    # Palettes keep to the faces of the colour cube. Soil, grass and glass lie well inside it.
-    vivid = ((chroma > 50) & ((darkest < 0.3 * brightest) | (brightest > 230))).mean()
-    common = colours[np.random.default_rng(0).integers(len(colours), size=FIT_COLOURS // 4)].astype(float)
-    distinct = _distinct(colours)
+def _by_luma(colours: np.ndarray) -> np.ndarray:
+    """The curve of the mean colour at each luma."""
+    levels, level, counts = np.unique(colours @ LUMA // 4, return_inverse=True, return_counts=True)
+    return along(np.column_stack([np.bincount(level, channel) / counts for channel in colours.T]), levels)
+
+
+def _nearest_family(colours: np.ndarray) -> tuple[str, np.ndarray]:
     # Frames from a video stream use only the levels from 16 to 235.
-    known = [(name, low + c * (1 - low / 114)) for name, c in families().items() for low in (0, 16)]
-    both = np.vstack([common, distinct[::4]])
-    name, family = min(known, key=lambda entry: _misfit(both, entry[1]))
-    misfit = _misfit(common, family)
-    if (chroma <= GREY_CHROMA).mean() > 0.8 and misfit < EXACT_FIT and name == "grey":
+    known = [(name, low + curve * (1 - low / 114)) for name, curve in families().items() for low in (0, 16)]
+    return min(known, key=lambda entry: _misfit(colours, entry[1]))
+
+
+def _is_photograph(colours: np.ndarray, as_family: float, as_luma: float) -> bool:
+    """Palettes keep to the faces of the colour cube, or to pure grey. Soil, grass and glass lie in between."""
+    chroma = np.ptp(colours, axis=1)
+    vivid = ((chroma > 50) & ((colours.min(axis=1) < 0.3 * colours.max(axis=1)) | (colours.max(axis=1) > 230))).mean()
+    like_a_family = as_family < (LOOSE_FIT if vivid > 0.25 else FAIR_FIT if np.median(chroma) > 50 else 0)
+    grey_with_highlights = (chroma <= 1).mean() > 0.2 and vivid > 0.2 * (chroma > TINT_CHROMA).mean()
+    tinted_grey = (chroma <= TINT_CHROMA).mean() > 0.98 or as_luma < EXACT_FIT
+    return not (vivid > 0.7 or like_a_family or grey_with_highlights or tinted_grey)
+
+
+def find_palette(colours: np.ndarray) -> Palette | None:
+    """The palette of (N, 3) uint8 pixels, or None if they are a true-colour photograph's."""
+    red, green, blue = colours.T.astype(np.int16)
+    if (np.maximum(abs(red - green), abs(blue - green)) > GREY_CHROMA).sum() <= 0.002 * len(colours):
         return GREY
-    if not trace and (misfit > LOOSE_FIT or vivid < 0.5):
+    distinct = _distinct(colours)
+    common = colours[np.random.default_rng(0).integers(len(colours), size=FIT_COLOURS // 4)].astype(float)
+    sample = np.vstack([common, distinct[::4]])
+    name, family = _nearest_family(sample)
+    as_family, as_luma = _misfit(sample, family), _misfit(sample, _by_luma(sample))
+    if _is_photograph(common, as_family, as_luma):
         return None
+    # The simplest account that is about as good as the others: a family, brightness, a bent family, a new curve.
     curve = _bend(family, distinct)
-    if trace and _misfit(both, family) > CLOSE_FIT:
+    if as_family > min(1.3 * as_luma + 1, CLOSE_FIT + _misfit(sample, curve)):
         traced = _bend(_trace(distinct), distinct)
-        if _misfit(both, traced) < 0.7 * _misfit(both, curve) or misfit > 2 * LOOSE_FIT:
-            misfit = _misfit(common, traced)
-            is_palette = misfit < (LOOSE_FIT if vivid > 0.7 else CLOSE_FIT if vivid > 0.4 else EXACT_FIT / 2)
-            return _palette(None, traced, traced, distinct) if is_palette else None
-    is_palette = (vivid > 0.25 and _misfit(common, curve) < LOOSE_FIT) or ("grey" not in name and misfit < CLOSE_FIT)
-    return _palette(name, family, curve, distinct) if is_palette or _misfit(common, curve) < EXACT_FIT / 2 else None
-
-
-def _palette(name: str | None, family: np.ndarray, curve: np.ndarray, colours: np.ndarray) -> Palette:
+        as_bent, as_traced = _misfit(sample, curve), _misfit(sample, traced)
+        if as_luma < 1.4 * min(as_bent, as_traced) + 0.5:
+            return Palette(None, GREY.table)
+        if as_traced < 0.8 * as_bent:
+            return Palette(None, _colour_table(traced, sample))
     table = _luma_table(family)
-    return Palette(name, _colour_table(curve, colours) if table is None else table)
+    return Palette(name, _colour_table(curve, sample) if table is None else table)
