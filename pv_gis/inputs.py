@@ -14,6 +14,7 @@ from .options import DetectOptions, InspectOptions
 from .output.geopackage import check_output
 from .raster.source import Raster, open_rgb, open_thermal
 from .raster.vectors import read_area, read_panels
+from .register.previous import Previous, flight_of, open_previous
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +29,8 @@ class Inputs:
     area: shapely.Geometry | None
     given: tuple[Modules, pd.DataFrame] | None
     models: dict[str, Path]  # each model file that the run uses, by its role
+    flight: str
+    previous: Previous | None
 
 
 def _check_inspection(options: InspectOptions) -> dict[str, Path]:
@@ -59,4 +62,5 @@ def open_inputs(options: DetectOptions) -> Inputs:
     models = {"detector": detector.model} | (_check_inspection(options) if isinstance(options, InspectOptions) else {})
     area = read_area(options.area, frame) if options.area else None
     given = read_panels(options.panels, frame) if options.panels else None
-    return Inputs(thermal, rgb, detector, area, given, models)
+    flight = flight_of(options.thermal)
+    return Inputs(thermal, rgb, detector, area, given, models, flight, open_previous(options, frame, flight))

@@ -17,6 +17,8 @@ from .layout.given import place_given
 from .modules import Modules
 from .options import DetectOptions, InspectOptions
 from .register.given import with_own_columns
+from .register.history import add_history
+from .register.identity import Match, match_previous
 from .register.layers import panels_of, tables_of
 from .register.result import Result
 from .register.run import describe_run
@@ -31,6 +33,7 @@ class Layout:
     blocks: Joined
     modules: Modules
     panels: gpd.GeoDataFrame
+    match: Match | None
     notes: list[str]
 
 
@@ -47,7 +50,8 @@ def _lay_out(inputs: Inputs, options: DetectOptions, work: Work) -> Layout:
     if options.strings:
         names, string_notes = name_strings(options.strings, frame, modules, blocks.footprint)
         panels, notes = panels.assign(**names), notes + string_notes
-    return Layout(blocks, modules, panels, blocks.notes + notes)
+    panels, match, match_notes = match_previous(inputs.previous, frame, modules, blocks.footprint, panels)
+    return Layout(blocks, modules, panels, match, blocks.notes + notes + match_notes)
 
 
 def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: InspectOptions, work: Work) -> Result:
@@ -74,10 +78,11 @@ def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: In
 def survey(inputs: Inputs, options: DetectOptions, work: Work) -> Result:
     """Find the modules and, given `InspectOptions`, their faults."""
     layout = _lay_out(inputs, options, work)
-    run = describe_run(options, inputs.thermal, inputs.models)
+    run = describe_run(options, inputs.thermal, inputs.models) | {"flight": inputs.flight}
     if isinstance(options, InspectOptions):
         result = _inspect(inputs, layout, run, options, work)
     else:
         result = Result(layout.panels, tables_of(layout.panels), None, run)
+    result = add_history(result, layout.match, inputs.thermal[0].frame, layout.blocks.footprint, options)
     raster_notes = [note for raster in (*inputs.thermal, *inputs.rgb) for note in raster.notes]
     return replace(result, notes=tuple(dict.fromkeys([*raster_notes, *layout.notes, *result.notes])))

@@ -31,11 +31,12 @@ MAX_STEP_M, MAX_STRAIN = 0.5, 0.02
 # What a difference of one metre between adjacent cells costs. It outweighs noise, but not the ends of a few tables.
 SPRING_M2 = 40.0
 # A shift this far from the best is another answer, not the same one less exactly.
-RIVAL_M = 0.7
+RIVAL_M = 0.9
 # The lead that the best shift needs. Two shifts a row apart compare different modules, so noise grows with the plant.
 MIN_LEAD_M2, LEAD_PER_ROOT_M2, ROW_M = 1.0, 0.25, 6.0
 # Views that barely overlap can't contradict each other, which is no sign that they fit.
 MIN_OVERLAP = 0.2
+SLACK = 0.01
 NEIGHBOURS = 16
 
 
@@ -58,8 +59,19 @@ class Fit:
     def ambiguous(self) -> bool:
         return len(self.rivals_m) > 0
 
+    @property
+    def typical_m(self) -> np.ndarray:
+        return np.median(self.shifts_m, axis=0)
+
     def at(self, points: np.ndarray) -> np.ndarray:
         return self.shifts_m[KDTree(self.centres).query(points)[1]]
+
+    def least(self) -> Fit:
+        """Of the answers that fit equally, the one that moves least."""
+        offsets = np.vstack([(0, 0), self.rivals_m])
+        offset = offsets[np.linalg.norm(self.typical_m + offsets, axis=1).argmin()]
+        others = offsets - offset
+        return Fit(self.centres, self.shifts_m + offset, others[np.linalg.norm(others, axis=1) > RIVAL_M])
 
 
 def cell_of(points: np.ndarray) -> np.ndarray:
@@ -103,13 +115,26 @@ def compare(source: View, target: View, subject: np.ndarray) -> tuple[np.ndarray
     spectra = [2 * moving[1] * fixed[1] - moving[0] * fixed[0] - moving[2] * fixed[2], moving[3] * fixed[0]]
     rows, cols = np.subtract(b.shape, a.shape) + 1
     score, overlap = fft.irfft2(np.stack(spectra), shape)[:, :rows, :cols] / PX_PER_M**2
-    return score, overlap
+    return crests(score), overlap
+
+
+def crests(score: np.ndarray, step: int = 1) -> np.ndarray:
+    """The highest score around every `step`th pixel. Otherwise a row that fits at a whole pixel would win."""
+    finer = cv2.resize(score, None, fx=3, fy=3, interpolation=cv2.INTER_LANCZOS4)
+    return cv2.dilate(finer, np.ones((2 * step + 1,) * 2))[1 :: 3 * step, 1 :: 3 * step]
 
 
 def levelled(score: np.ndarray, overlap: np.ndarray) -> np.ndarray:
-    """The score less what even the best shift gains or loses per m², which would reward more or less overlap."""
+    """The score less what even the best shift gains or loses per m², which would reward more or less overlap.
+
+    Losses well under `SLACK` of the cell's area fade to nothing. So a cell in the regular middle of a plant has
+    no say, and the rounding errors of a thousand such cells can't outvote the boundary.
+    """
     ample = overlap > max(overlap.max() / 2, 0.5)
-    return score - (score[ample] / overlap[ample]).max() * overlap if ample.any() else np.zeros_like(score)
+    if not ample.any():
+        return np.zeros_like(score)
+    loss = np.maximum((score[ample] / overlap[ample]).max() * overlap - score, 0)
+    return -(loss**2) / (loss + SLACK * overlap.max())
 
 
 def to_shift(pixels: np.ndarray, size: int, px_per_m: float = PX_PER_M) -> np.ndarray:
@@ -190,9 +215,11 @@ def _moved_together(scores: list[np.ndarray], picks: np.ndarray) -> tuple[np.nda
     return totals, middle
 
 
-def stretches(centres: np.ndarray, table: np.ndarray) -> list[np.ndarray]:
-    """The rows of each table's modules within one cell. A long table bends, so it is measured by stretches."""
-    return groups(np.column_stack([cell_of(centres), table]))
+def stretch_of(centres: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """A number for each table's modules within one cell. A long table bends, so it is measured by stretches."""
+    keys = np.column_stack([cell_of(centres), table])
+    keys -= keys.min(axis=0)
+    return np.unique(np.ravel_multi_index(tuple(keys.T), keys.max(axis=0) + 1), return_inverse=True)[1]
 
 
 def refine(points: np.ndarray, stretch: np.ndarray, measured_m: np.ndarray) -> np.ndarray:
@@ -214,3 +241,10 @@ def refine(points: np.ndarray, stretch: np.ndarray, measured_m: np.ndarray) -> n
     own = np.nan_to_num(measured_m - trend[:, 0]) * (counts / (counts + 3))[:, None]
     along = np.einsum("ni,nij->nj", (points - centres[stretch]) / CELL_M, trend[stretch, 1:])
     return (trend[:, 0] + own)[stretch] + along
+
+
+def in_words(shift_m: np.ndarray) -> str:
+    east, north = shift_m
+    return (
+        f"{abs(east):.2f} m {'west' if east < 0 else 'east'} and {abs(north):.2f} m {'south' if north < 0 else 'north'}"
+    )

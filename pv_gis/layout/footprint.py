@@ -17,6 +17,8 @@ from ..work import Work
 
 PX_PER_M = 4
 TILE_PX = 384
+# From a module's centre to the edge: where a table is cut, its last whole module is nearer than this.
+CLEAR_M = 1.75
 
 
 def seen_in(tile: Tile, patch: Patch) -> shapely.Geometry:
@@ -53,3 +55,13 @@ def covers(footprint: shapely.Geometry, corners: np.ndarray) -> np.ndarray:
     """Whether each outline has all its corners in the footprint."""
     shapely.prepare(footprint)
     return shapely.contains_xy(footprint, corners[..., 0], corners[..., 1]).all(axis=1)
+
+
+def trusted(footprint: shapely.Geometry, corners: np.ndarray) -> tuple[shapely.Geometry, bool]:
+    """The ground on which no module can have been overlooked, and whether the flight took in the whole array.
+
+    Where the edge cuts through tables, the modules on it are not found, and must not count as bare ground.
+    """
+    inner = footprint.buffer(-CLEAR_M)
+    whole = covers(inner, corners.mean(axis=1, keepdims=True)).sum() > 0.995 * len(corners)
+    return (footprint, True) if whole else (inner, False)

@@ -20,6 +20,8 @@ SEAM_M = 0.35
 BLUR_M = 0.2
 # No module's centre is further than this from its corners.
 MODULE_RADIUS_M = 2.0
+# The widest gap between two rows.
+AISLE_M = 8
 
 
 def _filled(rings: Any, box: np.ndarray) -> np.ndarray:
@@ -53,7 +55,7 @@ class Layout:
     """Where a survey or a drawing has modules, and the ground of which it can say so."""
 
     shapes: np.ndarray | shapely.Geometry  # modules' corners, or one geometry around many modules
-    footprint: shapely.Geometry
+    footprint: shapely.Geometry | None = None  # a drawing has none: it speaks for the ground between its shapes
 
     @cached_property
     def _west_to_east(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,4 +71,8 @@ class Layout:
             x, y, corners = self._west_to_east
             band = slice(*np.searchsorted(x, [box[0] - MODULE_RADIUS_M, box[2] + MODULE_RADIUS_M]))
             shapes = corners[band][(y[band] > box[1] - MODULE_RADIUS_M) & (y[band] < box[3] + MODULE_RADIUS_M)]
-        return View(blurred(paint(shapes, box)), paint(self.footprint, box))
+        picture = paint(shapes, box)
+        if self.footprint is not None:
+            return View(blurred(picture), paint(self.footprint, box))
+        between = cv2.morphologyEx(np.ceil(picture), cv2.MORPH_CLOSE, np.ones((AISLE_M * PX_PER_M + 1,) * 2))
+        return View(blurred(picture), cv2.dilate(between, np.ones((5, 5))))

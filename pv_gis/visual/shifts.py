@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import shapely
 
 from ..layout import align
-from ..layout.footprint import covers, merged, seen_in
+from ..layout.footprint import covers, merged, seen_in, trusted
 from ..layout.paint import blurred, paint
 from ..modules import Modules, groups
 from ..raster.source import Raster
-from ..raster.tiles import Tile, patch_around, read_tile
+from ..raster.tiles import patch_around, read_tile
 from ..work import Work
+from .colours import Colours
 from .edges import PX_PER_M, Edges, peaks
 
 REACH_M = 8
@@ -35,8 +35,7 @@ MAX_REFINE_M = 0.4
 # Grass and gravel stay under this share of a perfect match of edges; tables reach 0.3 to 0.7.
 MIN_STRENGTH = 0.15
 # A module whose outline lies on edges counts about as much as one whose colour is right.
-EDGE_WEIGHT_M2 = 2.0
-COLOUR_BINS = (10, 12, 6, 3)
+MODULE_M2 = 2.0
 
 NOT_COVERED = "The RGB raster doesn't cover this module."
 NOT_FOUND = "The RGB raster is not aligned here: it doesn't show this table where the thermal raster has it."
@@ -70,8 +69,7 @@ def rgb_shifts(rgb: Sequence[Raster], modules: Modules, footprint: shapely.Geome
     count = len(modules)
     result = RgbShifts(np.full((count, 2), np.nan), np.full(count, -1), np.full(count, NOT_COVERED, dtype=object))
     centres = modules.centres
-    # A flight that cuts no table has probably seen the whole array, and so has its RGB raster.
-    whole = covers(footprint.buffer(-0.5), modules.corners).mean() > 0.995 if count else False
+    footprint, whole = trusted(footprint, modules.corners)
     for index in sorted(range(len(rgb)), key=lambda index: rgb[index].gsd_m):
         raster = rgb[index]
         reach = shapely.Polygon(raster.outline).buffer(REACH_M)
@@ -95,7 +93,7 @@ def _align(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each module's shift in one raster, and the note of those that have none."""
     centres = modules.centres
-    cells = align.cells_around(centres)
+    cells, stretch = align.cells_around(centres), align.stretch_of(centres, modules.table)
     cell_centres = np.array([centres[rows].mean(axis=0) for rows, _ in cells])
     reads = groups(align.cell_of(cell_centres) // CELLS_PER_READ)
     stretches, tasks = [], []
@@ -103,7 +101,7 @@ def _align(
         near = modules.corners[_within(centres, _joint_box([cells[cell][1] for cell in read]))]
         task = []
         for rows, box in (cells[cell] for cell in read):
-            own = [rows[table] for table in groups(modules.table[rows])]
+            own = [rows[one] for one in groups(stretch[rows])]
             stretches += own
             task.append(_Cell(box, [modules.corners[one] for one in own], near[_within(near.mean(axis=1), box)]))
         tasks.append(task)
@@ -112,13 +110,12 @@ def _align(
         cell_centres[np.concatenate(reads)],
         [score for part in scored for score in part.scores],
         np.sum([part.overlap for part in scored], axis=0),
-        EDGE_WEIGHT_M2 * len(modules) if whole else None,
+        MODULE_M2 * len(modules) if whole else None,
     )
     expected = fit.at(np.array([centres[rows].mean(axis=0) for rows in stretches]))
     all_peaks = [one for part in scored for one in part.peaks]
     measured = np.array([_nearest_peak(*pair) for pair in zip(all_peaks, expected, strict=True)])
-    stretch = np.zeros(len(modules), int)
-    stretch[np.concatenate(stretches)] = np.repeat(np.arange(len(stretches)), [len(rows) for rows in stretches])
+    measured = measured[np.argsort([stretch[rows[0]] for rows in stretches])]
     found = np.isfinite(measured[stretch, 0])
     seen = merged(part.seen for part in scored).buffer(0.25)
     shift_m = align.refine(centres, stretch, measured) if found.any() else np.zeros_like(centres)
@@ -148,50 +145,27 @@ def _score(raster: Raster, footprint: shapely.Geometry, cells: list[_Cell]) -> _
     patch = patch_around(align.grown(_joint_box([cell.box for cell in cells]), REACH_M + 2), PX_PER_M, 0)
     tile = read_tile(raster, patch)
     edges = Edges.of(tile)
-    colours, known = _colours(tile, edges)
-    bins = int(np.prod(COLOUR_BINS))
-    as_module, at_all = np.zeros((2, bins))
-    all_peaks, by_edges, views = [], [], []
+    colours = Colours.of(tile, edges.energy)
+    all_peaks, by_edges, views, placements = [], [], [], []
     for cell in cells:
         matches = [edges.match(corners, REACH_M) for corners in cell.stretches]
         all_peaks += [peaks(match / len(one), MIN_STRENGTH) for match, one in zip(matches, cell.stretches, strict=True)]
-        by_edges.append(cv2.dilate(sum(matches), None)[::2, ::2] * EDGE_WEIGHT_M2)
-        view = align.View(blurred(paint(cell.around, cell.box)), paint(footprint, cell.box))
-        left, top = np.rint(tile.to_pixels(align.grown(cell.box, REACH_M)[[0, 3]]) / 2).astype(int)
-        height, width = view.values.shape
-        size = len(by_edges[-1])
-        views.append((view, np.s_[top : top + height + size - 1, left : left + width + size - 1]))
-        down, across = divmod(int(by_edges[-1].argmax()), size)
-        under = np.s_[top + down : top + down + height, left + across : left + across + width]
-        weights = (view.known * known[under]).ravel()
-        as_module += np.bincount(colours[under].ravel(), weights * view.values.ravel(), bins)
-        at_all += np.bincount(colours[under].ravel(), weights, bins)
-    likeness = blurred((as_module / (at_all + 4)).astype(np.float32)[colours])
+        by_edges.append(align.crests(np.sum(matches, axis=0), PX_PER_M // align.PX_PER_M))
+        views.append(align.View(blurred(paint(cell.around, cell.box)), paint(footprint, cell.box)))
+        # Edges alone may put a table one tier off, if its seams are faint and a shadow hides one side.
+        both = by_edges[-1] / sum(map(len, cell.stretches)) + colours.contrast(
+            views[-1], align.grown(cell.box, REACH_M)
+        )
+        shift_m = align.to_shift(np.array(divmod(both.argmax(), len(both))), len(both))
+        placements.append(cell.box + np.tile(shift_m, 2))
+    likeness = blurred(colours.likeness(views, placements))
     scores, overlaps = [], []
-    for cell, (view, window), edge_score in zip(cells, views, by_edges, strict=True):
+    for cell, view, edge_score in zip(cells, views, by_edges, strict=True):
         own = np.concatenate(cell.stretches)
         subject = paint(own, cell.box)
-        subject *= EDGE_WEIGHT_M2 * len(own) * align.PX_PER_M**2 / max(subject.sum(), 1)
-        score, overlap = align.compare(view, align.View(likeness[window], known[window]), subject)
-        scores.append(align.levelled(score + edge_score, overlap))
+        subject *= MODULE_M2 * len(own) * align.PX_PER_M**2 / max(subject.sum(), 1)
+        window = colours.window(align.grown(cell.box, REACH_M))
+        score, overlap = align.compare(view, align.View(likeness[window], colours.known[window]), subject)
+        scores.append(align.levelled(score + MODULE_M2 * edge_score, overlap))
         overlaps.append(overlap)
     return _Scored(scores, np.sum(overlaps, axis=0), all_peaks, seen_in(tile, patch))
-
-
-def _colours(tile: Tile, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's bin of brightness, hue and roughness at `align.PX_PER_M`, and where it is valid."""
-
-    def halved(picture: np.ndarray) -> np.ndarray:
-        return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-
-    red, green, blue = cv2.split(cv2.LUT(halved(tile.values), np.log(np.arange(256, dtype=np.float32) + 16)))
-    places = (
-        (green - np.log(16)) / np.log(17),
-        0.5 + (blue - red) / 1.2,
-        0.5 + (2 * green - red - blue) / 0.9,
-        np.log1p(halved(edges.energy)) / 8,
-    )
-    colours = np.zeros(green.shape, np.int16)
-    for place, count in zip(places, COLOUR_BINS, strict=True):
-        colours = colours * count + (place * count).clip(0, count - 1).astype(np.int16)
-    return colours, (halved(tile.valid.view(np.uint8) * np.uint8(255)) == 255).astype(np.float32)

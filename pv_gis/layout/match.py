@@ -1,0 +1,160 @@
+"""Aligning detected modules with another layout, and pairing them with its modules."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
+
+from ..modules import Modules, sides
+from . import align
+from .footprint import trusted
+from .paint import Layout
+
+# Two surveys that are each 5 m off can be 10 m apart.
+REACH_M = 12
+# Two outlines are one module if their centres are within this share of its sides, and their widths agree as well.
+SAME_PLACE, SAME_WIDTH = 0.4, 0.25
+# A drawing that fits this near to where it lies was drawn there.
+IN_PLACE_M = 0.6
+# Outlines that are off by less than a pixel of the detector stay exactly as they were given.
+NEGLIGIBLE_M = 0.08
+# How many modules are compared for unevenness, at most and at least, and how much of it is mere rounding.
+UNEVEN_SAMPLE, MIN_UNEVEN, UNEVEN_M = 1000, 50, 0.015
+
+
+def fit_layouts(
+    corners: np.ndarray, footprint: shapely.Geometry, target: Layout, loose: bool = False
+) -> align.Fit | None:
+    """Where the target has these modules, or None if it has no ground in common with them.
+
+    A `loose` target encloses ground as well as modules.
+    """
+    footprint, whole = trusted(footprint, corners)
+    source, centres = Layout(corners, footprint), corners.mean(axis=1)
+    places, scores, total, subject_m2 = [], [], np.zeros(()), 0.0
+    for rows, box in align.cells_around(centres):
+        view, other = source.view(box), target.view(align.grown(box, REACH_M))
+        subject = view.values * view.known
+        subject_m2 += subject.sum() / align.PX_PER_M**2
+        if not other.known.any():
+            continue
+        if loose:
+            view, other = align.View(np.ones_like(subject), subject), other._replace(known=np.ones_like(other.known))
+        score, overlap = align.compare(view, other, subject)
+        places.append(centres[rows].mean(axis=0))
+        scores.append(align.levelled(score, overlap))
+        total = total + overlap
+    if total.max() < 1:
+        return None
+    # A drawing is of the whole plant, and so is another survey if this one is.
+    fit = align.agree(np.array(places), scores, total, subject_m2 if whole or target.footprint is None else None)
+    if fit.ambiguous and isinstance(target.shapes, np.ndarray):
+        return _by_unevenness(fit, centres, target.shapes.mean(axis=1))
+    return fit
+
+
+def _by_unevenness(fit: align.Fit, centres: np.ndarray, others: np.ndarray) -> align.Fit:
+    """No plant is built to the centimetre. Among equal shifts, one at which its unevenness matches is the answer."""
+    sample = centres[:: 1 + len(centres) // UNEVEN_SAMPLE]
+    places, cell = sample + fit.at(sample), KDTree(fit.centres).query(sample)[1]
+    tree = KDTree(others, balanced_tree=False)
+    offsets = np.vstack([(0, 0), fit.rivals_m])
+    offsets = offsets[np.unique(np.rint(offsets / IN_PLACE_M), axis=0, return_index=True)[1]]
+    scatter_m = np.full(len(offsets), np.inf)
+    for row, offset in enumerate(offsets):
+        distances, nearest = tree.query(places + offset, distance_upper_bound=IN_PLACE_M)
+        if (near := np.isfinite(distances)).sum() >= max(MIN_UNEVEN, len(sample) / 4):
+            residuals = others[nearest[near]] - places[near]
+            offsets[row] = np.median(residuals, axis=0)
+            local = pd.DataFrame(residuals).groupby(cell[near]).transform("median").to_numpy()
+            scatter_m[row] = np.median(np.linalg.norm(residuals - local, axis=1))
+    best = scatter_m.argmin()
+    next_m = scatter_m[np.linalg.norm(offsets - offsets[best], axis=1) > align.RIVAL_M].min(initial=np.inf)
+    if np.isfinite(next_m) and next_m > 1.5 * scatter_m[best] + UNEVEN_M:
+        return align.Fit(fit.centres, fit.shifts_m + offsets[best], np.empty((0, 2)))
+    return fit
+
+
+def fit_drawing(
+    corners: np.ndarray, footprint: shapely.Geometry, drawing: Layout, loose: bool = False
+) -> align.Fit | None:
+    """Like `fit_layouts`, but a drawing that fits as well where it lies as anywhere else is left there."""
+    fit = fit_layouts(corners, footprint, drawing, loose)
+    if fit and fit.ambiguous and np.linalg.norm(fit.least().typical_m) < IN_PLACE_M:
+        return replace(fit.least(), rivals_m=np.empty((0, 2)))
+    return fit
+
+
+def pair_modules(modules: Modules, others: np.ndarray, expected_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each addressed module, its row among the other corners or -1, and the shift to there, refined per table."""
+    centres, vectors = modules.centres, sides(modules.corners)
+    other_centres = others.mean(axis=1)
+    tree = KDTree(other_centres, balanced_tree=False)
+    distances, nearest = tree.query(centres + expected_m)
+    untilted = centres + _tilt_offsets(modules, _size_ratios(vectors, others[nearest])[:, 1], distances < 1.5)
+    stretch = align.stretch_of(centres, modules.table)
+    to_sides = np.linalg.inv(vectors)
+
+    def paired(shift_m: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        nearest = tree.query(untilted + shift_m)[1]
+        offsets = other_centres[nearest] - untilted
+        apart = np.abs(np.einsum("ni,nij->nj", offsets - shift_m, to_sides)).max(axis=1)
+        return np.where(apart < within, nearest, -1), offsets, apart
+
+    partner, offsets, _ = paired(expected_m, 0.5)
+    if (partner < 0).all():
+        return partner, expected_m
+    measured = pd.DataFrame(np.where(partner[:, None] >= 0, offsets, np.nan)).groupby(stretch).median()
+    shift_m = align.refine(centres, stretch, measured.to_numpy())
+    partner, _, apart = paired(shift_m, SAME_PLACE)
+    partner[np.abs(_size_ratios(vectors, others[partner])[:, 0] - 1) > SAME_WIDTH] = -1
+    nearest_first = np.argsort(apart)
+    partner[nearest_first[pd.Index(partner[nearest_first]).duplicated()]] = -1
+    return partner, shift_m
+
+
+def _size_ratios(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """How much longer the other outlines are along each of these sides, whichever corner they start at."""
+    return np.abs(sides(others) @ np.linalg.inv(vectors)).max(axis=1)
+
+
+def _tilt_offsets(modules: Modules, ratios: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """How far each centre moves when its table turns about its axis until it looks as wide as the other does."""
+    tables = pd.DataFrame({"ratio": np.where(near, ratios, np.nan), "tier": modules.tier}).groupby(modules.table)
+    ratio = tables["ratio"].transform("median").fillna(1).to_numpy()
+    from_axis = modules.tier - (tables["tier"].transform("min") + tables["tier"].transform("max")).to_numpy() / 2
+    return sides(modules.corners)[:, 1] * ((ratio - 1) * from_axis)[:, None]
+
+
+def at_others(modules: Modules, partner: np.ndarray, shift_m: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The shifts of `pair_modules` for the other corners: each takes its partner's, or the nearest module's."""
+    paired = partner >= 0
+    result = np.full((len(others), 2), np.nan)
+    result[partner[paired]] = shift_m[paired]
+    rest = np.isnan(result[:, 0])
+    if rest.any():
+        tree = KDTree((modules.centres + shift_m)[paired], balanced_tree=False)
+        result[rest] = shift_m[paired][tree.query(others[rest].mean(axis=1))[1]]
+    return result
+
+
+def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) -> tuple[Modules, list[str]]:
+    """The given modules, moved table by table onto the detected and addressed ones, and what to tell the user."""
+    kept = "The given modules were used where they lie, because {}. Check them against the raster."
+    fit = fit_drawing(detected.corners, footprint, Layout(given.corners)) if len(given) and len(detected) else None
+    if fit is None:
+        return given, [kept.format("no modules were detected near them")]
+    if fit.ambiguous:
+        return given, [kept.format("they fit the detected ones equally well at several shifts")]
+    partner, shift_m = pair_modules(detected, given.corners, fit.at(detected.centres))
+    if (partner >= 0).sum() < min(len(given), len(detected)) / 2:
+        return given, [kept.format("too few of them match a detected module")]
+    moves = -at_others(detected, partner, shift_m, given.corners)
+    if np.median(np.linalg.norm(moves, axis=1)) < NEGLIGIBLE_M:
+        return given, []
+    note = f"The given modules were moved {align.in_words(np.median(moves, axis=0))} to fit the thermal raster."
+    return replace(given, corners=given.corners + moves[:, None]), [note]

@@ -1,0 +1,72 @@
+"""A result as the register's next state: with the modules that this flight doesn't have, and each finding's past."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from ..options import DetectOptions, InspectOptions
+from ..output.schema import HISTORY
+from ..raster.frame import Frame
+from .changes import NEW, PERSISTING, WORSE, compare_findings
+from .identity import MISSING, PRESENT, Match
+from .layers import SHIFT_COLUMNS, tables_of
+from .result import Result
+
+
+def add_history(
+    result: Result, match: Match | None, frame: Frame, footprint: shapely.Geometry, options: DetectOptions
+) -> Result:
+    """The result as the register's next state. In a first survey, every finding is new."""
+    outline = shapely.transform(match.footprint if match else footprint, frame.to_crs)
+    result = replace(result, panels=result.panels.assign(presence=PRESENT), run=result.run | {"footprint": outline.wkt})
+    if result.findings is not None:
+        result = replace(result, findings=result.findings.assign(history=NEW))
+    if match is None:
+        return result
+    result = replace(result, continues=True, same_flight=match.previous.same_flight)
+    gaps = _missing(match.absent, options) if isinstance(options, InspectOptions) else None
+    if len(match.absent):
+        panels = _joined(result.panels, match.absent if gaps is None else match.absent.join(gaps["finding_id"]))
+        shifts = result.tables[["table_id", *SHIFT_COLUMNS]]
+        tables = tables_of(panels).drop(columns=SHIFT_COLUMNS).merge(shifts, "left", "table_id")
+        result = replace(result, panels=panels, tables=tables)
+    if gaps is None:
+        return result
+    marked, findings, carried = compare_findings(result.panels, _joined(result.findings, gaps), match, frame)
+    findings = _joined(findings, carried)
+    notes = (*result.notes, *_notes(findings, match))
+    return replace(result, panels=result.panels.assign(finding_id=marked), findings=findings, notes=notes)
+
+
+def _joined(first: gpd.GeoDataFrame, second: pd.DataFrame) -> gpd.GeoDataFrame:
+    """The rows of both. Empty columns of the second don't decide a column's type."""
+    if not len(second):
+        return first
+    second = gpd.GeoDataFrame(second.dropna(axis=1, how="all"), geometry=second["geometry"].to_numpy(), crs=first.crs)
+    return pd.concat([first, second], ignore_index=True)
+
+
+def _missing(absent: gpd.GeoDataFrame, options: InspectOptions) -> pd.DataFrame:
+    from ..thermal.standard import load_standard
+    from .findings import grade
+
+    rows = absent[absent["presence"] == MISSING].drop(columns=["tier", "col", "origin", "presence"])
+    facts = {"class": MISSING, "detected_class": MISSING, "source": "history", "modules": 1, "history": NEW}
+    rows = rows.assign(finding_id="M-" + rows["panel_id"].astype(object), **facts)
+    return rows.join(grade(rows, load_standard(options.standard), options.module_watts))
+
+
+def _notes(findings: pd.DataFrame, match: Match) -> list[str]:
+    if match.previous.surveys <= match.previous.same_flight or not len(findings):
+        return []
+    counts = findings["history"].value_counts()
+    states = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in HISTORY if state in counts)
+    notes = [f"Findings since the last survey: {states}."]
+    compared = findings[findings["history"].isin([PERSISTING, WORSE])]
+    if (compared["delta_t_k"].notna() & compared["delta_t_norm_k"].isna()).any():
+        notes.append("Without --irradiance, ΔT is compared as measured, and more sun can make a finding look worse.")
+    return notes
