@@ -7,18 +7,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import shapely
+
 from .detectors.base import Detector
 from .errors import OptionError
 from .modules import Modules
 from .options import DetectOptions, InspectOptions
 from .output.geopackage import check_output
 from .raster.source import Raster, open_rgb, open_thermal
-from .raster.vectors import read_area, read_panels
+from .raster.vectors import check_overlap, read_area, read_panels
 from .register.previous import Previous, flight_of, open_previous
 
 if TYPE_CHECKING:
     import pandas as pd
-    import shapely
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,15 @@ def open_inputs(options: DetectOptions) -> Inputs:
     detector = import_module(f".detectors.{options.method}", __package__).load(options.model)
     detector.check()
     models = {"detector": detector.model} | (_check_inspection(options) if isinstance(options, InspectOptions) else {})
-    area = read_area(options.area, frame) if options.area else None
-    given = read_panels(options.panels, frame) if options.panels else None
+    area, given = None, None
+    if options.area:
+        area = read_area(options.area, frame)
+        check_overlap(options.area, area, thermal)
+    if options.panels:
+        given = read_panels(options.panels, frame)
+        check_overlap(options.panels, shapely.points(given[0].centres), thermal)
+        if area is not None:
+            inside = shapely.contains_xy(area, given[0].centres)
+            given = given[0][inside], given[1][inside]
     flight = flight_of(options.thermal)
     return Inputs(thermal, rgb, detector, area, given, models, flight, open_previous(options, frame, flight))

@@ -42,7 +42,7 @@ def _lay_out(inputs: Inputs, options: DetectOptions, work: Work) -> Layout:
     found = [find_modules(raster, inputs.detector, work, options.tile_size, inputs.area) for raster in inputs.thermal]
     blocks = join_blocks(inputs.thermal, [each.modules for each in found], [each.footprint for each in found], work)
     if inputs.given:
-        modules, notes = place_given(inputs.given[0], str(options.panels), blocks)
+        modules, notes = place_given(inputs.given[0], blocks)
         panels = with_own_columns(panels_of(modules, frame), inputs.given[1])
     else:
         modules, notes = address(blocks.modules), []

@@ -8,20 +8,17 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from ..errors import LayerError
 from ..modules import Modules
 from .address import address, locate
 from .blocks import Joined
 from .match import align_given
 
 
-def place_given(given: Modules, name: str, joined: Joined) -> tuple[Modules, list[str]]:
+def place_given(given: Modules, joined: Joined) -> tuple[Modules, list[str]]:
     """The given modules in their own order, with addresses and blocks. Detected ones serve only to align them."""
     modules, notes = align_given(given, address(joined.modules), joined.footprint)
     centres = modules.centres
     inside = np.array([shapely.contains_xy(shapely.Polygon(raster.outline), centres) for raster in joined.rasters])
-    if not inside.any():
-        raise LayerError(f"No module of {name} lies on the thermal raster. Check that both show the same plant.")
     block = inside.argmax(axis=0)
     if len(joined.modules):
         # Where blocks overlap, the detected modules know which one sees best.

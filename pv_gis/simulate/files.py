@@ -26,7 +26,7 @@ from .thermal import SHADOW_REACH_M, render_thermal
 Bounds = tuple[float, float, float, float]
 WINDOW_PX = 1024
 OVERLAP_PX = 32  # wider than any blur
-STEP_K = 1 / 64  # about a radiometric camera's step, and exact in binary
+STEP_K = 1 / 32  # about a radiometric camera's step, and exact in binary
 RGB_SHIFT_M = (0.9, -0.6)  # the two rasters of a real survey never line up
 
 
@@ -86,7 +86,7 @@ def write_thermal(
     **creation_options: Any,
 ) -> Path:
     """Float °C. The raster shows the part of the plant in `bounds`, `shift_m` from where it truly is."""
-    profile = {"count": 1, "dtype": "float32", "nodata": np.nan, "compress": "deflate", "zlevel": 1}
+    profile = {"count": 1, "dtype": "float32", "nodata": np.nan, "compress": "deflate", "zlevel": 3}
     _write(_thermal_bands, plant, Path(path), gsd_m, bounds, shift_m, work, profile | creation_options)
     with rasterio.open(path, "r+") as raster:
         raster.units = ("degC",)
