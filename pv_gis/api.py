@@ -28,7 +28,7 @@ def _run(options: DetectOptions, progress: Progress) -> Result:
     with start_work(progress, options.workers, options.scheduler) as work:
         result = survey(inputs, options, work)
     if not options.output:
-        return replace(result, panels=tabulate("panels", result.panels).rows)
+        return replace(result, panels=tabulate("panels", result.panels).rows.reset_index(drop=True))
     progress("Writing the GeoPackage", 0.0)
     result.run["warnings"] = json.dumps(result.notes, ensure_ascii=False)
     result, notes = write_result(result, options.output, options.previous)

@@ -17,7 +17,7 @@ from pv_gis.evaluate import score
 from pv_gis.modelfile import checksum
 from pv_gis.simulate.canvas import rotation
 from pv_gis.simulate.plant import Mounting
-from pv_gis.training.net_targets import VALID, prepare, targets, turned
+from pv_gis.training.net_targets import WEIGHT, prepare, targets, turned
 
 ROOT = Path(__file__).parent.parent
 
@@ -28,7 +28,7 @@ def test_a_perfect_answer_decodes_to_the_true_outlines(angle, seed, length_m):
     example = turned(
         prepare(np.zeros((176, 176), "f4"), np.ones((176, 176), bool), corners), np.random.default_rng(seed)
     )
-    maps = targets(example).transpose(2, 0, 1)[:VALID].copy()
+    maps = targets(example).transpose(2, 0, 1)[:WEIGHT].copy()
     marks = np.clip(maps[:2], 1e-4, 1 - 1e-4)
     maps[:2] = np.log(marks / (1 - marks))
     result = score(shapely.polygons(net.decode(maps)[0]), shapely.polygons(example.corners))

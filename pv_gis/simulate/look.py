@@ -108,5 +108,5 @@ def random_look(rng: np.random.Generator) -> Look:
         drift_k=0.0,
         step_k=sometimes(0.15, 0.5, 3),
         glints=sometimes(0.2, 0.005, 0.04),
-        wires=int(sometimes(0.15, 1, 4)),
+        wires=int(sometimes(0.22, 1, 4)),
     )

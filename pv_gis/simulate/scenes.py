@@ -63,8 +63,8 @@ def _random_field(rng: np.random.Generator, radius_m: float) -> tuple[np.ndarray
     for _ in range(rng.choice(3, p=[0.55, 0.3, 0.15])):  # the plant's boundary, by tables or stepped as on a roof
         places_m = centres if rng.random() < 0.5 else starts[address[:, 0] - 1]
         kept &= places_m @ rotation(rng.uniform(0, 2 * np.pi))[0] < rng.uniform(-0.1, 0.6) * radius_m
-    if rng.random() < 0.3:
-        kept &= rng.random(len(kept)) > log_uniform(rng, 0.01, 0.15)
+    if rng.random() < (0.7 if mounting.tiers > 2 else 0.35):
+        kept &= rng.random(len(kept)) > log_uniform(rng, 0.02, 0.15)
     if rng.random() < 0.15:  # a chimney or a skylight
         kept &= (np.abs(centres - rng.uniform(-0.5, 0.5, 2) * radius_m) > rng.uniform(0.6, 2.5, 2)).any(axis=1)
     return corners[kept], address[kept]

@@ -12,8 +12,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from ..detectors import net
 from ..modules import sides
 
-# Targets have the net's channels, and after them the share of each cell that is valid.
-VALID = net.CHANNELS
+# Targets have the net's channels, and after them how much each cell counts.
+WEIGHT = net.CHANNELS
+# Gaps among modules are rare, and filling one hides a missing module.
+GAP_WEIGHT = 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Example:
     """A square scene, ready for the net. `owner` is the module that holds each cell's centre, or -1."""
 
     contrast: np.ndarray
-    valid: np.ndarray
+    weight: np.ndarray
     owner: np.ndarray
     corners: np.ndarray
 
@@ -39,19 +41,22 @@ def prepare(image: np.ndarray, valid: np.ndarray, corners: np.ndarray) -> Exampl
         place = np.abs(place - (corners.mean(axis=1)[:, None] @ inverse).astype(np.float32))
         reach = np.maximum(place[..., 0], place[..., 1])
         owner.flat = np.where(reach.min(axis=0) <= 0.51, reach.argmin(axis=0), -1)
-    return Example(net.contrast(image, valid).astype(np.float16), cell_valid, owner, corners)
+    gaps = cv2.morphologyEx((owner >= 0).astype(np.uint8), cv2.MORPH_BLACKHAT, np.ones((7, 7), np.uint8))
+    wide_gaps = cv2.morphologyEx(gaps, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    weight = cell_valid * np.where(wide_gaps, GAP_WEIGHT, 1).astype(np.float32)
+    return Example(net.contrast(image, valid).astype(np.float16), weight, owner, corners)
 
 
 def turned(example: Example, rng: np.random.Generator) -> Example:
     """One of the eight flips and turns, and sometimes black-hot."""
-    planes, corners = [example.contrast, example.valid, example.owner], example.corners.copy()
+    planes, corners = [example.contrast, example.weight, example.owner], example.corners.copy()
     for axis in (0, 1):
         if rng.random() < 0.5:
             planes = [np.flip(plane, -1 - axis) for plane in planes]
             corners[..., axis] = example.contrast.shape[-1] - corners[..., axis]
     if rng.random() < 0.5:
         planes, corners = [plane.swapaxes(-1, -2) for plane in planes], corners[..., ::-1]
-    return Example(planes[0].astype(np.float32) * (-1 if rng.random() < 0.15 else 1), planes[1], planes[2], corners)
+    return Example(planes[0].astype(np.float32) * (-1 if rng.random() < 0.1 else 1), planes[1], planes[2], corners)
 
 
 def _ordered(side: np.ndarray, heading: np.ndarray) -> np.ndarray:
@@ -63,8 +68,8 @@ def _ordered(side: np.ndarray, heading: np.ndarray) -> np.ndarray:
 
 
 def targets(example: Example) -> np.ndarray:
-    maps = np.zeros((*example.owner.shape, VALID + 1), np.float32)
-    maps[..., VALID] = example.valid
+    maps = np.zeros((*example.owner.shape, WEIGHT + 1), np.float32)
+    maps[..., WEIGHT] = example.weight
     inside = example.owner >= 0
     owner, side_px = example.owner[inside], sides(example.corners)
     side = (side_px @ (1, 1j)) / net.PX_PER_M
@@ -86,12 +91,12 @@ def loss(answer: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
     """Both are (batch, rows, cols, channels)."""
     marks = slice(net.CENTRE, net.SURFACE + 1)
     wrong = binary_cross_entropy_with_logits(answer[..., marks], target[..., marks], reduction="none")
-    total = (wrong @ torch.tensor([4.0, 1.0]) * target[..., VALID]).mean()
+    total = (wrong @ torch.tensor([4.0, 1.0]) * target[..., WEIGHT]).mean()
     # Only cells near a centre are ever asked for the outline.
-    weight = target[..., net.CENTRE] * target[..., VALID]
+    weight = target[..., net.CENTRE] * target[..., WEIGHT]
     near = weight > 0.1
     answer, target = answer[near], target[near]
-    error = smooth_l1_loss(answer, target[:, :VALID], reduction="none", beta=0.03)
+    error = smooth_l1_loss(answer, target[:, :WEIGHT], reduction="none", beta=0.03)
     upright = target[:, net.UPRIGHT]
     outline = (
         0.3 * error[:, net.UPRIGHT]
