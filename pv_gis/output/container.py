@@ -1,6 +1,7 @@
 """The GeoPackage standard in SQL: reading, creating, renaming and dropping layers on one connection.
 
 GDAL can't replace several layers in the transaction in which it read them, and that is what keeps edits safe.
+SQL can bind values but not names, so every name in a statement goes through `quoted`.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from pyproj import CRS
+from pyproj.exceptions import CRSError
 
 from .spatial_index import create_index, create_triggers, index_name, quoted
 from .table import FID, GEOM, GEOMETRY, Table, free_name, objects, typed
@@ -85,8 +87,6 @@ def _srs_id(db: sqlite3.Connection, crs: CRS | None) -> int:
     """The file's number for a coordinate system, which is added if the file lacks it."""
     if crs is None:
         return _UNDEFINED_SRS
-    from pyproj.exceptions import CRSError
-
     try:
         definition = crs.to_wkt("WKT1_GDAL")
     except CRSError:  # a system that the older dialect can't express; GDAL reads both
@@ -118,7 +118,8 @@ def _crs(db: sqlite3.Connection, srs_id: int) -> CRS | None:
 
 
 def _insert(layer: str, names: Sequence[str]) -> str:
-    return f"INSERT INTO {quoted(layer)} ({', '.join(map(quoted, names))}) VALUES ({', '.join('?' * len(names))})"
+    columns, slots = ", ".join(map(quoted, names)), ", ".join("?" * len(names))
+    return f"INSERT INTO {quoted(layer)} ({columns}) VALUES ({slots})"  # nosec B608
 
 
 def _decoded(values: np.ndarray, sql_type: str) -> pd.Series:
@@ -139,14 +140,14 @@ def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None
     fields = [quoted(key) if key else "NULL", quoted(shape) if shape else "NULL", *map(quoted, types)]
     if shape and GEOMETRY in types:  # GeoPandas needs that name for the shapes
         types = {free_name(name, types) if name == GEOMETRY else name: kind for name, kind in types.items()}
-    cursor = db.execute(f"SELECT {', '.join(fields)} FROM {quoted(layer)}")
+    cursor = db.execute(f"SELECT {', '.join(fields)} FROM {quoted(layer)}")  # nosec B608
     parts: list[pd.DataFrame] = []
     while (chunk := cursor.fetchmany(CHUNK_ROWS)) or not parts:
         fids, blobs, *values = np.array(chunk, dtype=object).reshape(-1, len(fields)).T
         part = pd.DataFrame({name: _decoded(column, types[name]) for name, column in zip(types, values, strict=True)})
         if shape:
             wkb = [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
-            part[GEOMETRY] = gpd.array.from_wkb(np.array(wkb, dtype=object), on_invalid="fix")
+            part[GEOMETRY] = gpd.array.from_wkb(np.array(wkb, dtype=object), on_invalid="ignore")
         parts.append(part.set_axis(fids.astype(np.int64)) if key else part)
     rows = pd.concat(parts, ignore_index=not key)
     return Table(gpd.GeoDataFrame(rows, crs=_crs(db, srs_id)) if shape else rows, types)
@@ -229,6 +230,14 @@ def append_rows(db: sqlite3.Connection, layer: str, table: Table) -> None:
     db.executemany(_insert(layer, list(table.types)), values)
 
 
+def copy_table(source: sqlite3.Connection, db: sqlite3.Connection, layer: str) -> None:
+    """Copy a layer without shapes from another file, row by row."""
+    types = {name: sql_type for name, sql_type in column_types(source, layer).items() if name != FID}
+    write_table(db, layer, Table(pd.DataFrame(columns=list(types)), types))
+    rows = source.execute(f"SELECT {', '.join(map(quoted, types))} FROM {quoted(layer)}")  # nosec B608
+    db.executemany(_insert(layer, list(types)), rows)
+
+
 def _registries(db: sqlite3.Connection) -> list[str]:
     """The system tables that say something about a layer by its name."""
     return [name for name in table_names(db) if name.startswith("gpkg_") and "table_name" in column_types(db, name)]
@@ -241,7 +250,7 @@ def drop_table(db: sqlite3.Connection, layer: str, replacing: bool = False) -> N
     db.execute(f"DROP TABLE IF EXISTS {quoted(layer)}")
     for registry in _registries(db):
         if not (replacing and registry in ("gpkg_data_columns", "gpkg_metadata_reference")):
-            db.execute(f"DELETE FROM {quoted(registry)} WHERE table_name = ? COLLATE NOCASE", (layer,))
+            db.execute(f"DELETE FROM {quoted(registry)} WHERE table_name = ? COLLATE NOCASE", (layer,))  # nosec B608
 
 
 def rename_table(db: sqlite3.Connection, layer: str, name: str, views_follow: bool) -> None:
@@ -258,5 +267,6 @@ def rename_table(db: sqlite3.Connection, layer: str, name: str, views_follow: bo
     for registry in _registries(db):
         if registry == "gpkg_ogr_contents":  # GDAL's cached count, whose triggers have gone
             db.execute("DELETE FROM gpkg_ogr_contents WHERE table_name = ? COLLATE NOCASE", (layer,))
-        db.execute(f"UPDATE {quoted(registry)} SET table_name = ? WHERE table_name = ? COLLATE NOCASE", (name, layer))
+        update = f"UPDATE {quoted(registry)} SET table_name = ? WHERE table_name = ? COLLATE NOCASE"  # nosec B608
+        db.execute(update, (name, layer))
     db.execute("UPDATE gpkg_contents SET identifier = ? WHERE identifier = ? COLLATE NOCASE", (name, layer))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any
-from xml.etree.ElementTree import Element  # nosec B405: XML is only written here, never parsed
+from xml.etree.ElementTree import Element  # XML is only written, never parsed  # nosec B405
 
 from .qml import node, option
 from .schema import COLUMNS, DRAWN, HISTORY, KEYS, LAYERS, PICTURES, STATUSES, VERDICTS
@@ -41,8 +41,9 @@ _TABS = {
 }
 _TITLE = """concat(replace("class", '_', ' '), ' · ' || coalesce(panel_id, extent, table_id, finding_id))"""
 _FIGURES = (
-    "concat('ΔT ' || format_number(delta_t_k, 1) || ' K  ', 'lost ' || format_number(loss_kw, 2) || ' kW  ',"
-    " replace(thermal_cause, '_', ' '))"
+    "array_to_string(array_filter(array('ΔT ' || format_number(delta_t_k, 1) || ' K',"
+    " format_number(loss_kw, 2) || ' kW lost', 'likely ' || replace(thermal_cause, '_', ' ')),"
+    " @element IS NOT NULL), ' · ')"
 )
 
 
@@ -77,8 +78,8 @@ def _as_text(expression: str) -> str:
 
 def _card() -> str:
     """A finding's title and pictures as rich text, which needs neither a web engine nor files beside the GeoPackage."""
-    image = f"""[%% if(%s IS NULL, '', '<img height="{_PICTURE_HEIGHT_PX}" src="data:image/jpeg;base64,' || to_base64(%s) || '">') %%]"""
-    pictures = " ".join(image % (name, name) for name in PICTURES)
+    tag = f'<img height="{_PICTURE_HEIGHT_PX}" src="data:image/jpeg;base64,'
+    pictures = " ".join(f"""[% if({name} IS NULL, '', '{tag}' || to_base64({name}) || '">') %]""" for name in PICTURES)
     return f"<p><b>{_as_text(_TITLE)}</b><br>{_as_text(_FIGURES)}</p><p>{pictures}</p>"
 
 

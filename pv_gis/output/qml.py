@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
-from xml.etree.ElementTree import Element  # nosec B405: XML is only written here, never parsed
+from xml.etree.ElementTree import Element  # XML is only written, never parsed  # nosec B405
 
 _EXPRESSION = 3  # the kind of a data-defined property
-_AROUND_POINT, _HORIZONTAL = 0, 4
+
+# Where a label goes.
+INSIDE = {"placement": 4}
+OUTSIDE = {"placement": 8, "dist": 2.5}
+ABOVE_NORTH_WEST_CORNER = {
+    "placement": 1,
+    "quadOffset": 2,
+    "geometryGeneratorEnabled": 1,
+    "geometryGeneratorType": "PointGeometry",
+    "geometryGenerator": "closest_point($geometry, make_point(x_min($geometry), y_max($geometry)))",
+}
 
 
 def node(tag: str, /, *children: Element, text: str | None = None, **attributes: Any) -> Element:
@@ -68,22 +78,23 @@ def renderer(rules: list[Rule], top_first: str = "") -> Element:
     return node("renderer-v2", *parts, type="RuleRenderer", enableorderby=int(bool(top_first)))
 
 
-def labels(expression: str, size_pt: float, farthest: int, priority: int, offset_mm: float | None = None) -> Element:
-    """Black on a white halo, which reads on any image: inside the shape, or `offset_mm` from its centre."""
+def labels(expression: str, size_pt: float, farthest: int, priority: int, place: dict[str, Any]) -> Element:
+    """Bold black on a white halo, which reads on any image."""
     halo = node(
-        "text-buffer",
-        bufferDraw=1,
-        bufferSize=0.7,
-        bufferSizeUnits="MM",
-        bufferColor=rgba("#FFFFFF"),
-        bufferOpacity=0.9,
+        "text-buffer", bufferDraw=1, bufferSize=0.6, bufferSizeUnits="MM", bufferColor=rgba("#FFFFFF"), bufferOpacity=1
     )
-    font = {"fontSize": size_pt, "fontSizeUnit": "Point", "textColor": rgba("#111111"), "textOpacity": 1}
-    place = {"placement": _HORIZONTAL} if offset_mm is None else {"placement": _AROUND_POINT, "dist": offset_mm}
+    font = {
+        "fontSize": size_pt,
+        "fontSizeUnit": "Point",
+        "fontWeight": 75,
+        "forcedBold": 1,
+        "textColor": rgba("#000000"),
+        "textOpacity": 1,
+    }
     settings = (
         node("text-style", halo, fieldName=expression, isExpression=1, multilineHeight=1, **font),
         node("text-format", multilineAlign=1),
-        node("placement", priority=priority, distUnits="MM", centroidInside=1, layerType="PolygonGeometry", **place),
+        node("placement", priority=priority, distUnits="MM", layerType="PolygonGeometry", **place),
         node("rendering", drawLabels=1, scaleVisibility=1, scaleMin=0, scaleMax=farthest, obstacle=0),
     )
     return node("labeling", node("settings", *settings), type="simple")

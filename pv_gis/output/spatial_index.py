@@ -40,7 +40,7 @@ def create_index(db: sqlite3.Connection, layer: str, column: str, fids: np.ndarr
     nodes, leaves, parents = (quoted(f"{name}_{part}") for part in ("node", "rowid", "parent"))
     db.execute(f"CREATE VIRTUAL TABLE {quoted(name)} USING rtree(id, minx, maxx, miny, maxy)")
     db.execute("INSERT INTO gpkg_extensions VALUES (?, ?, ?, ?, ?)", (layer, column, *EXTENSION))
-    (node_bytes,) = db.execute(f"SELECT length(data) FROM {nodes}").fetchone()
+    (node_bytes,) = db.execute(f"SELECT length(data) FROM {nodes}").fetchone()  # nosec B608
     capacity = (node_bytes - _NODE_HEADER_BYTES) // _CELL.itemsize
 
     placed = np.isfinite(bounds).all(axis=1)
@@ -59,7 +59,7 @@ def create_index(db: sqlite3.Connection, layer: str, column: str, fids: np.ndarr
             db.execute(f"INSERT OR REPLACE INTO {nodes} VALUES (?, ?)", (number, data.ljust(node_bytes, b"\0")))
         homes = numbers[np.argsort(order) // capacity]
         links = zip(ids.tolist(), homes.tolist(), strict=True)
-        db.executemany(f"INSERT INTO {parents if depth else leaves} VALUES (?, ?)", links)
+        db.executemany(f"INSERT INTO {parents if depth else leaves} VALUES (?, ?)", links)  # nosec B608
         if is_root:
             break
         lows, highs = np.minimum.reduceat(boxes[order], starts), np.maximum.reduceat(boxes[order], starts)
@@ -73,15 +73,15 @@ def create_triggers(db: sqlite3.Connection, layer: str, column: str, key: str) -
     has, had = (f"({row}.{shape} NOT NULL AND NOT ST_IsEmpty({row}.{shape}))" for row in ("NEW", "OLD"))
     edges = {edge.lower(): f"ST_{edge}(NEW.{shape})" for edge in ("MinX", "MaxX", "MinY", "MaxY")}
     values = f"{index} VALUES (NEW.{fid}, {', '.join(edges.values())})"
-    move = f"UPDATE {index} SET {', '.join(f'{edge} = {value}' for edge, value in edges.items())} WHERE id = NEW.{fid}"
-    remove = f"DELETE FROM {index} WHERE id = OLD.{fid}"
+    move = f"UPDATE {index} SET {', '.join(f'{edge} = {value}' for edge, value in edges.items())} WHERE id = NEW.{fid}"  # nosec B608
+    remove = f"DELETE FROM {index} WHERE id = OLD.{fid}"  # nosec B608
     reshaped = f"UPDATE OF {shape} ON {quoted(layer)} WHEN OLD.{fid} = NEW.{fid} AND"
     renumbered = f"UPDATE ON {quoted(layer)} WHEN OLD.{fid} != NEW.{fid} AND"
     triggers = {
         "insert": (f"INSERT ON {quoted(layer)} WHEN {has}", f"INSERT OR REPLACE INTO {values}"),
         "delete": (f"DELETE ON {quoted(layer)} WHEN OLD.{shape} NOT NULL", remove),
         "update2": (f"{reshaped} NOT {has}", remove),
-        "update4": (f"{renumbered} NOT {has}", f"DELETE FROM {index} WHERE id IN (OLD.{fid}, NEW.{fid})"),
+        "update4": (f"{renumbered} NOT {has}", f"DELETE FROM {index} WHERE id IN (OLD.{fid}, NEW.{fid})"),  # nosec B608
     }
     refile = (f"{renumbered} {has}", f"{remove}; INSERT OR REPLACE INTO {values}")
     if db.execute("PRAGMA user_version").fetchone()[0] < _VERSION_1_4:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from xml.etree.ElementTree import tostring  # nosec B405: XML is only written here, never parsed
+from xml.etree.ElementTree import tostring  # XML is only written, never parsed  # nosec B405
 
 import pandas as pd
 
@@ -40,7 +40,8 @@ def write_style(db: sqlite3.Connection, layer: str) -> None:
     columns = [name for name in column_types(db, layer) if name not in (FID, GEOM)]
     db.execute(
         "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName,"
-        " styleQML, useAsDefault, update_time) VALUES ('', '', ?, ?, 'PV Inspection', ?, ?, strftime('%Y-%m-%dT%H:%M:%fZ'))",
+        " styleQML, useAsDefault, update_time)"
+        " VALUES ('', '', ?, ?, 'PV Inspection', ?, ?, strftime('%Y-%m-%dT%H:%M:%fZ'))",
         (layer, GEOM if layer in _SYMBOLS else "", _style(layer, columns), not has_own),
     )
 

@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ..errors import PvGisError
-from .container import append_rows, column_types, read_table, write_table
+from .container import append_rows, column_types, read_table
 from .schema import FORMAT_VERSION, LAYERS
-from .spatial_index import quoted
-from .table import Table, objects, tabulate
+from .table import objects, tabulate
 
 Run = dict[str, Any]
 
@@ -68,17 +67,6 @@ def has_annotations(db: sqlite3.Connection) -> bool:
     return "observations" in ours and bool(db.execute("SELECT 1 FROM observations WHERE edited IS NOT 0").fetchmany(1))
 
 
-def copy_logs(source: sqlite3.Connection, db: sqlite3.Connection) -> None:
-    """Start the logs with those of another file, row by row: they may hold many years."""
-    for log in LOGS:
-        if is_ours(source, log):
-            types = {name: sql_type for name, sql_type in column_types(source, log).items() if name != "fid"}
-            write_table(db, log, Table(pd.DataFrame(columns=list(types)), types))
-            names = ", ".join(map(quoted, types))
-            rows = source.execute(f"SELECT {names} FROM {log}")
-            db.executemany(f"INSERT INTO {log} ({names}) VALUES ({', '.join('?' * len(types))})", rows)
-
-
 def record(db: sqlite3.Connection, run: Run) -> None:
     """Log a run whose layers are written. A repeated flight replaces its observations, but for annotated ones."""
     append_rows(db, "runs", tabulate("runs", pd.DataFrame([run])))
@@ -88,7 +76,7 @@ def record(db: sqlite3.Connection, run: Run) -> None:
     db.execute("DELETE FROM observations WHERE survey = ? AND edited = 0", (run["survey"],))
     names = ", ".join(name for name in LAYERS["observations"] if name in LAYERS["panels"])
     db.execute(
-        f"INSERT INTO observations (survey, run_id, survey_time, edited, {names})"
+        f"INSERT INTO observations (survey, run_id, survey_time, edited, {names})"  # nosec B608
         f" SELECT ?, ?, ?, 0, {names} FROM panels WHERE presence IS NOT 'not_observed'",
         (run["survey"], run["run_id"], run.get("survey_time")),
     )

@@ -6,9 +6,9 @@ Close up, fills and markers give way to outlines, so that the thermal image show
 
 from __future__ import annotations
 
-from xml.etree.ElementTree import Element  # nosec B405: XML is only written here, never parsed
+from xml.etree.ElementTree import Element  # XML is only written, never parsed  # nosec B405
 
-from .qml import Rule, labels, node, renderer, rgba, symbol_layer
+from .qml import ABOVE_NORTH_WEST_CORNER, INSIDE, OUTSIDE, Rule, labels, node, renderer, rgba, symbol_layer
 
 # Map scales. A module is 5 mm wide at the first, and less than a pixel at the second.
 CLOSE, FAR = 200, 4000
@@ -64,7 +64,11 @@ def panels() -> list[Element]:
         Rule("Normal", "thermal_class = 'normal'", (_fill(SKY, 0.35, BLUE, 0.2, 0.25),), FAR),
         Rule("Not assessed", f"thermal_class IS NULL AND {seen}", (_fill(SKY, 0.12, SKY, 0.25, 0.25),), FAR),
         *(
-            Rule(in_words(name), f"thermal_class = '{name}'", (_fill(colour, 0.9, colour, 0.2, 1.0),))
+            Rule(
+                in_words(name),
+                f"thermal_class = '{name}'",
+                (_fill(colour, 0.9, GREY if colour == WHITE else colour, 0.2, 1.0),),
+            )
             for name, colour in THERMAL_COLOURS.items()
         ),
         Rule("Other pattern", f"thermal_class NOT IN ('normal', {patterns})", (_fill(GREY, 0.9, GREY, 0.2, 1.0),)),
@@ -76,7 +80,7 @@ def panels() -> list[Element]:
         Rule("Missing", "presence = 'missing'", (_fill(BLACK, 0.9, BLACK, 0.2, 1.0),)),
         Rule("Outside this survey", "presence = 'not_observed'", (_pattern("no", GREY, "dot"),), FAR),
     ]
-    return [renderer(rules), labels("panel_id", 7, farthest=CLOSE // 3, priority=2)]
+    return [renderer(rules), labels("panel_id", 7, farthest=CLOSE // 3, priority=2, place=INSIDE)]
 
 
 def tables() -> list[Element]:
@@ -87,7 +91,10 @@ def tables() -> list[Element]:
         fillStyle=f"if(@map_scale > {FAR}, 'solid', 'no')",
         outlineWidth="clamp(0.05, 300 / @map_scale, 0.5)",
     )
-    return [renderer([Rule("Table", "", (outline,))]), labels("table_id", 8, farthest=FAR // 2, priority=5)]
+    return [
+        renderer([Rule("Table", "", (outline,))]),
+        labels("table_id", 7.5, farthest=FAR // 3, priority=5, place=ABOVE_NORTH_WEST_CORNER),
+    ]
 
 
 def _flag(shape: str, colour: str, rim: str, size_mm: float) -> tuple[Element, ...]:
@@ -118,7 +125,10 @@ def findings() -> list[Element]:
         Rule(f"{SEVERITIES[1]} (CoA 1)", f"{live} AND coa = 1", _flag("circle", WHITE, BLACK, 2.0)),
         Rule("No severity yet", f"{live} AND coalesce(coa, 0) NOT IN (1, 2, 3)", _flag("diamond", BLUE, WHITE, 3.6)),
         Rule("Resolved", f"NOT {rejected} AND {settled}", _flag("square", "#009E73", WHITE, 2.2)),
-        Rule("Rejected", rejected, _flag("cross_fill", GREY, BLACK, 2.2)),
+        Rule("Rejected", rejected, _flag("cross_fill", WHITE, GREY, 2.6)),
     ]
     text = "concat(replace(\"class\", '_', ' '), ' ' || format_number(delta_t_k, 1) || ' K', ' (' || verdict || ')')"
-    return [renderer(rules, top_first=f"if({live}, coalesce(coa, 1), 0)"), labels(text, 9, 2 * CLOSE, 8, offset_mm=6)]
+    return [
+        renderer(rules, top_first=f"if({live}, coalesce(coa, 1), 0)"),
+        labels(text, 8, farthest=2 * CLOSE, priority=8, place=OUTSIDE),
+    ]

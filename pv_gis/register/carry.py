@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import geopandas as gpd
 import pandas as pd
@@ -16,14 +16,6 @@ from ..output.table import Table, tabulate
 from .edits import Draft, carry_cells, match_by_id
 from .fingerprints import Edited, find_edits, load_fingerprints
 from .verdicts import carry_findings
-
-
-@dataclass(frozen=True)
-class Carried:
-    """`stranded` names the stored layers with edits that could not follow."""
-
-    stranded: set[str]
-    notes: list[str]
 
 
 def _in_crs(edited: Edited, crs: CRS | None) -> Edited:
@@ -42,15 +34,24 @@ def read_edits(db: sqlite3.Connection, crs: CRS | None) -> tuple[dict[str, Edite
     layers, present = {}, set(KEYS).intersection(table_names(db))
     for layer in present:
         if KEYS[layer] in column_types(db, layer):
-            table = read_table(db, layer)
+            try:
+                table = read_table(db, layer)
+            except NotImplementedError:  # Shapely has no curves, and neither have this product's layers
+                continue
             if isinstance(table.rows, gpd.GeoDataFrame):
                 layers[layer] = _in_crs(find_edits(layer, table, load_fingerprints(db, layer)), crs)
     return layers, {layer for layer in present if layer not in layers or layers[layer].foreign}
 
 
-def carry(old: dict[str, Edited], drafts: dict[str, Draft], same_flight: bool, inspected: bool) -> Carried:
-    """Bring the user's work in layers that share the drafts' ids into the drafts."""
-    stranded, notes = set(), []
+def carry(
+    old: dict[str, Edited], drafts: dict[str, Draft], same_flight: bool, inspected: bool
+) -> tuple[list[str], list[str]]:
+    """Bring the user's work in layers that share the drafts' ids into the drafts.
+
+    Returns the layers with edits that could not follow, and what to tell the user.
+    """
+    stranded: list[str] = []
+    notes: list[str] = []
     for layer in ("panels", "tables"):
         if edited := old.get(layer):
             draft = drafts[layer]
@@ -59,7 +60,7 @@ def carry(old: dict[str, Edited], drafts: dict[str, Draft], same_flight: bool, i
             inherited = () if inspected or edited.foreign else INSPECTED[layer]
             stuck = carry_cells(layer, edited, draft, target, same_flight, inherited)
             if stuck.any() or edited.drawn.any() or edited.deleted:
-                stranded.add(layer)
+                stranded.append(layer)
     if "findings" in old:
         panels = drafts["panels"].table.rows
         if "findings" not in drafts:
@@ -69,5 +70,5 @@ def carry(old: dict[str, Edited], drafts: dict[str, Draft], same_flight: bool, i
             old["findings"], old_panels, drafts["findings"], panels, same_flight, inspected
         )
         if not followed:
-            stranded.add("findings")
-    return Carried(stranded, notes)
+            stranded.append("findings")
+    return stranded, notes

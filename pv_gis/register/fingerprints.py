@@ -17,8 +17,6 @@ import shapely
 from ..output.schema import KEYS, LAYERS, PICTURES, TYPED_IN
 from ..output.table import GEOMETRY, Table
 
-# Not listed in gpkg_contents, so that no GIS shows it as a layer.
-STORE = "pv_gis_fingerprints"
 EMPTY = 0
 _HASH = np.dtype("<u4")
 
@@ -55,19 +53,26 @@ def fingerprint(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(hashes, index=rows.index, copy=False)
 
 
+def forget_fingerprints(db: sqlite3.Connection, layer: str) -> None:
+    # Not listed in gpkg_contents, so that no GIS shows it as a layer.
+    db.execute("CREATE TABLE IF NOT EXISTS pv_gis_fingerprints (layer TEXT, field TEXT, hashes BLOB)")
+    db.execute("DELETE FROM pv_gis_fingerprints WHERE layer = ?", (layer,))
+
+
 def save_fingerprints(db: sqlite3.Connection, layer: str, hashes: pd.DataFrame) -> None:
-    db.execute(f"CREATE TABLE IF NOT EXISTS {STORE} (layer TEXT NOT NULL, field TEXT NOT NULL, hashes BLOB NOT NULL)")
-    db.execute(f"DELETE FROM {STORE} WHERE layer = ?", (layer,))
+    forget_fingerprints(db, layer)
     for name, column in hashes.items():
         if column.any() or name in (KEYS[layer], GEOMETRY):
-            db.execute(f"INSERT INTO {STORE} VALUES (?, ?, ?)", (layer, name, column.to_numpy(_HASH).tobytes()))
+            db.execute(
+                "INSERT INTO pv_gis_fingerprints VALUES (?, ?, ?)", (layer, name, column.to_numpy(_HASH).tobytes())
+            )
 
 
 def load_fingerprints(db: sqlite3.Connection, layer: str) -> pd.DataFrame | None:
     """None for a layer that this product didn't write, or that was copied from another file."""
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (STORE,)).fetchall():
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'pv_gis_fingerprints'").fetchall():
         return None
-    found = db.execute(f"SELECT field, hashes FROM {STORE} WHERE layer = ?", (layer,)).fetchall()
+    found = db.execute("SELECT field, hashes FROM pv_gis_fingerprints WHERE layer = ?", (layer,)).fetchall()
     return pd.DataFrame({name: np.frombuffer(data, _HASH) for name, data in found}) if found else None
 
 

@@ -341,10 +341,8 @@ def test_whatever_was_typed_is_still_in_the_file(pristine, steps):
     for step, (entries, result) in enumerate(steps):
         for number, ((layer, column), row) in enumerate(entries):
             if layer in layers(path) and column in (frame := stored(path, layer)) and len(frame):
-                edit(
-                    path,
-                    f"UPDATE {layer} SET {column} = 'typed {step} {number}' WHERE fid = {frame.index[row % len(frame)]}",
-                )
+                fid = frame.index[row % len(frame)]
+                edit(path, f"UPDATE {layer} SET {column} = 'typed {step} {number}' WHERE fid = {fid}")
         before = typed()
         write_result(result, path)
         assert typed() == before
