@@ -32,7 +32,7 @@ MAX_STEP_M, MAX_STRAIN = 0.5, 0.02
 SPRING_M2 = 40.0
 # A shift this far from the best is another answer, not the same one less exactly.
 RIVAL_M = 0.9
-# The lead that the best shift needs. Two shifts a row apart compare different modules, so noise grows with the plant.
+# The lead that the best shift needs. Noise grows with the plant, and doubles for shifts a row apart.
 MIN_LEAD_M2, LEAD_PER_ROOT_M2, ROW_M = 1.0, 0.25, 6.0
 # Views that barely overlap can't contradict each other, which is no sign that they fit.
 MIN_OVERLAP = 0.2
@@ -133,8 +133,8 @@ def levelled(score: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     ample = overlap > max(overlap.max() / 2, 0.5)
     if not ample.any():
         return np.zeros_like(score)
-    loss = np.maximum((score[ample] / overlap[ample]).max() * overlap - score, 0)
-    return -(loss**2) / (loss + SLACK * overlap.max())
+    gain = score - (score[ample] / overlap[ample]).max() * overlap
+    return gain * np.abs(gain) / (np.abs(gain) + SLACK * overlap.max())
 
 
 def to_shift(pixels: np.ndarray, size: int, px_per_m: float = PX_PER_M) -> np.ndarray:
@@ -154,7 +154,7 @@ def agree(centres: np.ndarray, scores: list[np.ndarray], overlap: np.ndarray, wh
     totals[barred] = -np.inf
     pixels = np.moveaxis(np.indices(totals.shape), 0, -1)
     apart_m = np.linalg.norm(pixels - middle, axis=-1) / PX_PER_M
-    lead_m2 = MIN_LEAD_M2 + LEAD_PER_ROOT_M2 * np.sqrt(max(overlap.max(), 0)) * np.minimum(apart_m / ROW_M, 1)
+    lead_m2 = MIN_LEAD_M2 + LEAD_PER_ROOT_M2 * np.sqrt(max(overlap.max(), 0)) * np.minimum((1 + apart_m / ROW_M) / 2, 1)
     tied = totals > totals[tuple(middle)] - lead_m2
     if whole_m2 and (tied & (apart_m > RIVAL_M)).any() and overlap[tied].max() > 0.95 * whole_m2:
         tied &= overlap > overlap[tied].max() - 2 * MIN_LEAD_M2
