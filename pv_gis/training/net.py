@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ BATCH = 12
 # A scene costs more to draw than to learn from, so each is seen a few times, turned, while it is in the pool.
 FRESH_PER_STEP = 2
 POOL = 3000
+CALIBRATION_BATCHES = 8
 STEPS, RATE = 20_000, 0.01
 TUNING_STEPS, TUNING_RATE = 600, 0.002
 
@@ -76,6 +78,8 @@ def train_net(options: TrainNetOptions, progress: Progress) -> Summary:
     net = read_net(load(options.weights).model) if options.weights or options.data else UNet()
     steps = options.steps or (TUNING_STEPS if options.data else STEPS)
     final = fit(net, sources, steps, TUNING_RATE if options.data else RATE, options.seed, progress)
-    write_net(net, options.output, steps=steps, seed=options.seed)
+    batches = islice(_batches(sources, np.random.default_rng(options.seed)), CALIBRATION_BATCHES)
+    typical = (np.ascontiguousarray(image) for inputs, _ in batches for image in inputs.numpy())
+    write_net(net, options.output, typical, steps=steps, seed=options.seed)
     lines = [f"Trained for {steps:,} steps, to a loss of {final:.3f}.", f"Use it with --model {options.output}"]
     return Summary(lines, {"loss": final})

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quant_pre_process, quantize_static
 from torch import nn
 from torch.nn.functional import interpolate, relu
 
@@ -52,24 +55,50 @@ class UNet(nn.Module):
 
 def read_net(path: Path) -> UNet:
     load_onnx(path, "net")  # refuses other kinds of file
-    net = UNet()
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
-    net.load_state_dict({name: torch.tensor(stored[name]) for name in net.state_dict()})
+
+    def weights(name: str) -> np.ndarray:
+        if name in stored:
+            return stored[name]
+        scale = stored[f"{name}_scale" if name.endswith("weight") else f"{name}_quantized_scale"]
+        return (stored[f"{name}_quantized"].T * scale).T
+
+    net = UNet()
+    net.load_state_dict({name: torch.tensor(weights(name)) for name in net.state_dict()})
     return net
 
 
-def write_net(net: UNet, path: Path, **facts: Any) -> None:
-    buffer = io.BytesIO()
-    axes = {"contrast": {2: "height", 3: "width"}, "maps": {2: "rows", 3: "cols"}}
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+class _Calibration(CalibrationDataReader):
+    def __init__(self, inputs: Iterable[np.ndarray]) -> None:
+        self.feeds = ({"contrast": contrast[None]} for contrast in inputs)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self.feeds, None)
+
+
+def write_net(net: UNet, path: Path, typical_inputs: Iterable[np.ndarray], **facts: Any) -> None:
+    """Store the net in 8-bit integers, which run twice as fast. The inputs show what range they must cover."""
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        exact, rounded = Path(folder, "exact.onnx"), Path(folder, "rounded.onnx")
         torch.onnx.export(
             net,
             (torch.zeros(1, 2, 64, 64),),
-            buffer,
+            exact,
             input_names=["contrast"],
             output_names=["maps"],
-            dynamic_axes=axes,
+            dynamic_axes={"contrast": {2: "height", 3: "width"}, "maps": {2: "rows", 3: "cols"}},
             opset_version=17,
             dynamo=False,
         )
-    save_onnx(onnx.load_from_string(buffer.getvalue()), path, "net", **facts)
+        quant_pre_process(exact, exact, skip_optimization=True, skip_symbolic_shape=True)
+        quantize_static(
+            exact,
+            rounded,
+            _Calibration(typical_inputs),
+            per_channel=True,
+            reduce_range=True,  # without it, sums overflow on processors that lack VNNI
+            activation_type=QuantType.QUInt8,
+            # On two channels integers are slower, and the last layer's answers are lengths.
+            nodes_to_exclude=["/down2/Conv", "/Relu", "/head/Conv"],
+        )
+        save_onnx(onnx.load(rounded), path, "net", **facts)
