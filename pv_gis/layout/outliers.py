@@ -5,19 +5,22 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..modules import Modules, sides
+from ..modules import Modules, outlines, sides
 from .lattice import alike, fit_lattice, in_sides, inverse
 
 # Two outlines clash when their centres are closer than this along both sides of one of them.
 CLASH_SIDES = 0.65
 # The confidence that a table must add up to on its own: about four sure modules, the smallest array on a roof.
 MIN_TABLE_CONFIDENCE = 3.2
-# A smaller table is believed where it looks like a larger one near it.
-NEAR_M = 6.0
-MIN_STRAY_CONFIDENCE = 0.75
-# A table of up to this many modules is an error of the detector if it lies among modules of another shape.
-SMALL_TABLE = 8
-AMONG_M = 2.5
+# A smaller table is believed where it looks like a larger one: readily if it is right beside it, as on a roof.
+BESIDE_M, MIN_BESIDE_CONFIDENCE = 3.0, 0.7
+NEAR_M, MIN_NEAR_CONFIDENCE = 9.0, 0.9
+SAME_SIZE_RATIO = 1.2
+# Outlines touch when their centres are closer than this, in sides. Then a side this much longer is another module's.
+TOUCH_SIDES = 1.15
+MISREAD_RATIO = 1.35
+# In a clash, an outline of the larger table wins, up to tables of this many modules.
+FULL_SUPPORT = 8
 
 
 def clashes(corners: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,13 +52,29 @@ def best_of_clashing(corners: np.ndarray, merit: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _beside(modules: Modules, rows: np.ndarray, anchors: np.ndarray, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each of `rows`: whether one of `anchors` is within reach, and whether the nearest is of its shape."""
-    distance, nearest = cKDTree(modules.centres[anchors]).query(modules.centres[rows], distance_upper_bound=reach_m)
-    near = np.isfinite(distance)
-    same = np.zeros(len(near), bool)
-    same[near] = alike(sides(modules.corners[anchors][nearest[near]]), sides(modules.corners[rows][near]))
-    return near, same
+def _size_ratio(corners: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The larger of the factors by which short sides and long sides differ. Portrait and landscape are one size."""
+    own, other = (np.sort(np.linalg.norm(sides(each), axis=2), axis=1) for each in (corners, others))
+    return np.maximum(own / other, other / own).max(axis=1)
+
+
+def _misread(corners: np.ndarray, table: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Modules of tables that touch a weightier one of another size: halves or pairs of that one's modules."""
+    grown = outlines(corners.mean(axis=1), sides(corners) * TOUCH_SIDES / CLASH_SIDES)
+    own, other = clashes(grown, grown)
+    own, other = own[weight[own] < weight[other]], other[weight[own] < weight[other]]
+    votes = np.where(_size_ratio(corners[own], corners[other]) > MISREAD_RATIO, 1, -1)
+    return np.bincount(table[own], votes, table.max() + 1)[table] > 0
+
+
+def _believable_strays(strays: Modules, anchors: Modules, count: np.ndarray) -> np.ndarray:
+    """Which modules of small tables look like those of a larger table near them. `count` is their table's size."""
+    distance_m, nearest = cKDTree(anchors.centres).query(strays.centres, distance_upper_bound=NEAR_M)
+    near = np.isfinite(distance_m)
+    own, other = strays.corners[near], anchors.corners[nearest[near]]
+    # Alone, only a module that is also turned like its neighbours is believed.
+    near[near] = alike(sides(own), sides(other)) | ((count[near] > 1) & (_size_ratio(own, other) < SAME_SIZE_RATIO))
+    return near & (strays.confidence >= np.where(distance_m < BESIDE_M, MIN_BESIDE_CONFIDENCE, MIN_NEAR_CONFIDENCE))
 
 
 def plausible(modules: Modules) -> np.ndarray:
@@ -68,17 +87,10 @@ def plausible(modules: Modules) -> np.ndarray:
     kept[other[alike(sides(modules.corners[own]), sides(modules.corners[other]))]] = False
     found = modules[kept]
     table = fit_lattice(found.corners).table
-    size = np.bincount(table)[table]
-    believed = best_of_clashing(found.corners, np.minimum(size, SMALL_TABLE) + found.confidence)
-    size, weight = (np.bincount(table, share)[table] for share in (believed, believed * found.confidence))
-
-    small = believed & (size <= SMALL_TABLE)
-    if small.any():
-        among, same = _beside(found, small, believed & ~small, AMONG_M)
-        believed[small] = ~among | same
+    believed = best_of_clashing(found.corners, np.minimum(np.bincount(table)[table], FULL_SUPPORT) + found.confidence)
+    count, weight = (np.bincount(table, share)[table] for share in (believed, believed * found.confidence))
+    believed[believed] = ~_misread(found.corners[believed], table[believed], weight[believed])
     weak = believed & (weight < MIN_TABLE_CONFIDENCE)
-    if weak.any():
-        _, same = _beside(found, weak, believed & ~weak, NEAR_M)
-        believed[weak] = same & (weight[weak] >= MIN_STRAY_CONFIDENCE)
+    believed[weak] = _believable_strays(found[weak], found[believed & ~weak], count[weak])
     kept[kept] = believed
     return kept
