@@ -154,7 +154,8 @@ def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None
 
 
 def _encoded(shapes: np.ndarray, srs_id: int, multipart: bool) -> list[bytes | None]:
-    shapes = np.where(shapely.is_empty(shapes), None, shapes)
+    shapes = shapes.copy()
+    shapes[shapely.is_empty(shapes)] = None
     if multipart:
         single = shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON
         shapes[single] = shapely.multipolygons(shapes[single], indices=np.arange(single.sum()))

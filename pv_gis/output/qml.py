@@ -83,7 +83,7 @@ def labels(expression: str, size_pt: float, farthest: int, priority: int, place:
     halo = node(
         "text-buffer", bufferDraw=1, bufferSize=0.6, bufferSizeUnits="MM", bufferColor=rgba("#FFFFFF"), bufferOpacity=1
     )
-    font = {
+    font: dict[str, Any] = {
         "fontSize": size_pt,
         "fontSizeUnit": "Point",
         "fontWeight": 75,

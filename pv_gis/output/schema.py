@@ -126,7 +126,7 @@ LAYERS = {
     "runs": (
         *("run_id", "survey", "format_version", "product_version", "job", "created", "inputs", "options"),
         *("site", "client", "inspector", "survey_time", "camera", "irradiance", "wind", "air_temperature"),
-        *("module_watts", "gsd_m", "models", "warnings", "standard", "flight", "footprint"),
+        *("module_watts", "gsd_m", "models", "warnings", "standard", "flight", "footprint", "edited"),
     ),
 }
 

@@ -36,11 +36,15 @@ def _is_of(run: Run, flight: str | None) -> bool:
     return flight is not None and run.get("flight") == flight
 
 
-def _holds_more(db: sqlite3.Connection, runs: list[Run], unrelated: list[Edited], known: list[Run]) -> bool:
+def _holds_more(
+    db: sqlite3.Connection, runs: list[Run], unrelated: list[Edited], run: Run, earlier: Earlier | None
+) -> bool:
     """Whether replacing what is in the file would lose more than one run can make again."""
-    others = {run["survey"] for run in runs if not any(_is_of(run, kept.get("flight")) for kept in known)} - {None}
+    going_on = [run, *(earlier.runs if earlier else [])]
+    others = {old["survey"] for old in runs if not any(_is_of(old, new.get("flight")) for new in going_on)} - {None}
     is_register = len(others) > (1 if unrelated else 0)
-    return is_register or any(layer.has_edits for layer in unrelated) or surveys.has_annotations(db)
+    annotated = surveys.annotations(db) - (surveys.annotations(earlier.db) if earlier else set())
+    return is_register or bool(annotated) or any(layer.has_edits for layer in unrelated)
 
 
 def _set_aside(db: sqlite3.Connection, layer: str, reason: str) -> str:
@@ -70,7 +74,7 @@ def _make_room(
     """Carry the file's edits into the drafts and put away what would be lost. Returns the layers that go on."""
     inspected, flight = result.findings is not None, result.run.get("flight")
     in_place = result.continues and not earlier
-    same_flight = (in_place and result.same_flight) or _is_of(surveys.last_survey(runs), flight)
+    same_flight = result.same_flight if in_place else _is_of(surveys.last_survey(runs), flight)
     old, foreign = read_edits(db, result.panels.crs)
     related = {}
     if in_place:
@@ -86,8 +90,8 @@ def _make_room(
     if not in_place:
         # The layers of another plant and its logs belong together: all of them stay, or none.
         unrelated = {name: layer for name, layer in old.items() if name not in (*related, *foreign)}
-        known = [result.run, *(earlier.runs if earlier else [])]
-        if ("findings" in unrelated and not inspected) or _holds_more(db, runs, list(unrelated.values()), known):
+        loses_findings = "findings" in unrelated and not inspected
+        if loses_findings or _holds_more(db, runs, list(unrelated.values()), result.run, earlier):
             reasons |= dict.fromkeys([*unrelated, *logs], _UNRELATED)
         else:
             for layer in (*unrelated, *logs):
@@ -105,7 +109,7 @@ def store_result(
     inspected = result.findings is not None
     made = [layer for layer in KEYS if getattr(result, layer) is not None]
     drafts = {layer: Draft.of(tabulate(layer, getattr(result, layer))) for layer in made}
-    notes = []
+    notes: list[str] = []
     if earlier:
         stranded, notes = carry(read_edits(earlier.db, result.panels.crs)[0], drafts, result.same_flight, inspected)
         notes += map(_LEFT_BEHIND.format, stranded)
@@ -121,8 +125,5 @@ def store_result(
     before = earlier.runs if earlier else runs if result.continues else []
     run = surveys.next_run(result.run, before, inspected, result.same_flight)
     surveys.record(db, run)
-    for log in LOGS:
-        if surveys.is_ours(db, log):
-            write_style(db, log)
     layers = {layer: drafts[layer].table.rows.reset_index(drop=True) for layer in made}
     return replace(result, **layers, run=run), list(dict.fromkeys(notes + own_notes))

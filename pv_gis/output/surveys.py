@@ -11,12 +11,16 @@ import pandas as pd
 from ..errors import PvGisError
 from .container import append_rows, column_types, read_table
 from .schema import FORMAT_VERSION, LAYERS
+from .styles import write_style
 from .table import objects, tabulate
 
 Run = dict[str, Any]
 
 # Columns that a user's table of the same name won't have.
-_MARKS = {"runs": {"run_id", "survey", "format_version"}, "observations": {"run_id", "survey", "panel_id", "edited"}}
+_MARKS = {
+    "runs": {"run_id", "survey", "format_version", "edited"},
+    "observations": {"run_id", "survey", "panel_id", "edited"},
+}
 LOGS = tuple(_MARKS)
 _OF_THE_PLANT = ("site", "client")
 _OF_THE_FLIGHT = (*_OF_THE_PLANT, "inspector", "survey_time", "camera", "wind", "air_temperature")
@@ -48,30 +52,29 @@ def last_survey(runs: list[Run]) -> Run:
 def next_run(run: Run, earlier: list[Run], inspected: bool, same_flight: bool) -> Run:
     """A run with its numbers, and with the descriptions that it wasn't given again."""
     last = last_survey(earlier)
-    survey = None
-    if inspected:
-        repeated = [old["survey"] for old in earlier if run.get("flight") and old.get("flight") == run["flight"]]
-        survey = next(filter(None, [same_flight and last.get("survey"), *repeated]), None)
-        survey = survey or 1 + max((old["survey"] or 0 for old in earlier), default=0)
+    survey = (same_flight and last.get("survey")) or 1 + max((old["survey"] or 0 for old in earlier), default=0)
     known = {name: last.get(name) for name in (_OF_THE_FLIGHT if same_flight else _OF_THE_PLANT)}
     run_id = 1 + max((old["run_id"] or 0 for old in earlier), default=0)
     given = {name: value for name, value in run.items() if value is not None}
-    return run | known | given | {"run_id": run_id, "survey": survey, "format_version": FORMAT_VERSION}
+    return (
+        run
+        | known
+        | given
+        | {"run_id": run_id, "survey": survey if inspected else None, "format_version": FORMAT_VERSION}
+    )
 
 
-def has_annotations(db: sqlite3.Connection) -> bool:
-    """Whether a person added to the logs."""
-    ours = [log for log in LOGS if is_ours(db, log)]
-    if any(set(column_types(db, log)) - {"fid", *LAYERS[log]} for log in ours):
-        return True
-    return "observations" in ours and bool(db.execute("SELECT 1 FROM observations WHERE edited IS NOT 0").fetchmany(1))
+def annotations(db: sqlite3.Connection) -> set[tuple[Any, ...]]:
+    """The rows of the logs that a person changed or added."""
+    found = set()
+    for log in LOGS:
+        if is_ours(db, log):
+            rows = db.execute(f"SELECT * FROM {log} WHERE edited IS NOT 0")  # nosec B608
+            found |= {row[1:] for row in rows}
+    return found
 
 
-def record(db: sqlite3.Connection, run: Run) -> None:
-    """Log a run whose layers are written. A repeated flight replaces its observations, but for annotated ones."""
-    append_rows(db, "runs", tabulate("runs", pd.DataFrame([run])))
-    if not run["survey"]:
-        return
+def _observe(db: sqlite3.Connection, run: Run) -> None:
     append_rows(db, "observations", tabulate("observations", pd.DataFrame()))
     db.execute("DELETE FROM observations WHERE survey = ? AND edited = 0", (run["survey"],))
     names = ", ".join(name for name in LAYERS["observations"] if name in LAYERS["panels"])
@@ -80,7 +83,15 @@ def record(db: sqlite3.Connection, run: Run) -> None:
         f" SELECT ?, ?, ?, 0, {names} FROM panels WHERE presence IS NOT 'not_observed'",
         (run["survey"], run["run_id"], run.get("survey_time")),
     )
-    db.execute(
-        "CREATE TRIGGER IF NOT EXISTS pv_gis_observation_edited AFTER UPDATE ON observations"
-        " BEGIN UPDATE observations SET edited = 1 WHERE rowid = NEW.rowid AND edited IS NOT 1; END"
-    )
+
+
+def record(db: sqlite3.Connection, run: Run) -> None:
+    """Log a run whose layers are written. A repeated flight replaces its observations, but for annotated ones."""
+    append_rows(db, "runs", tabulate("runs", pd.DataFrame([run | {"edited": False}])))
+    if run["survey"]:
+        _observe(db, run)
+    for log in LOGS:
+        if is_ours(db, log):
+            mark = f"UPDATE {log} SET edited = 1 WHERE rowid = NEW.rowid AND edited IS NOT 1"  # nosec B608
+            db.execute(f"CREATE TRIGGER IF NOT EXISTS pv_gis_{log}_edited AFTER UPDATE ON {log} BEGIN {mark}; END")
+            write_style(db, log)

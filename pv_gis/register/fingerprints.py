@@ -22,7 +22,7 @@ _HASH = np.dtype("<u4")
 
 
 def _of_numbers(numbers: np.ndarray) -> np.ndarray:
-    bits = (numbers + 0.0).view(np.uint64)  # SQLite reads -0.0 back as 0.0
+    bits: np.ndarray = (numbers + 0.0).view(np.uint64)  # SQLite reads -0.0 back as 0.0
     for _ in range(2):
         bits = (bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
     return np.where(np.isnan(numbers), EMPTY, (bits >> 32) | 1).astype(_HASH)

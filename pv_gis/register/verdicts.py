@@ -51,7 +51,7 @@ def _pair(old: Edited, old_panels: pd.DataFrame, draft: Draft, panels: pd.DataFr
 
     # History repeats findings that this flight doesn't show under their ids, and no module names those.
     unseen = np.flatnonzero(np.isin(_cells(new, "history"), _UNSEEN))
-    repeated = first_match(new_ids[unseen], np.where(old.drawn, None, ids[: len(stored)]))
+    repeated = first_match(new_ids[unseen], np.where(old.drawn, "", ids[: len(stored)]))
     before, now = np.append(before, repeated[repeated >= 0]), np.append(now, unseen[repeated >= 0])
     overlap = np.append(overlap, np.ones((repeated >= 0).sum()))
 

@@ -299,6 +299,18 @@ def test_each_flight_is_observed_once_and_annotations_stay(plant):
     assert list(read_layer(plant, "runs").run_id) == [1, 2, 3, 4]
 
 
+def test_typed_conditions_survive_a_repeated_run_from_a_previous_file(plant):
+    edit(plant, "UPDATE runs SET site = 'Hill'")
+    path = plant.with_name("next.gpkg")
+    for _ in range(2):
+        write_result(next_year(), path, plant)
+    assert not kept(path)
+    edit(path, "UPDATE runs SET wind = 3 WHERE run_id = 2")
+    write_result(next_year(), path, plant)
+    assert list(stored(path, "runs_kept").wind.dropna()) == [3]
+    assert read_run(path)["site"] == "Hill"
+
+
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
     path = tmp_path_factory.mktemp("pristine") / "plant.gpkg"
