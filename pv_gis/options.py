@@ -232,6 +232,7 @@ class TrainNetOptions(TrainDetectorOptions):
 
 @dataclass(frozen=True)
 class TrainSvmOptions(TrainDetectorOptions):
+    output: Path = destination("Model", "The model file to write.", ".json")
     all_descriptors: bool = option(
         "flag", "All descriptors", "Choose among the paper's full descriptor set. Slow, and needs PyRadiomics.", False
     )
@@ -239,6 +240,7 @@ class TrainSvmOptions(TrainDetectorOptions):
 
 @dataclass(frozen=True)
 class TrainMaskRcnnOptions(TrainDetectorOptions):
+    output: Path = destination("Model", "The model file to write.", ".safetensors")
     weights: str = option(
         "text", "Starting weights", "`coco` (Detectron2's), `imagenet` (timm's ResNet-50) or a file.", "coco"
     )
