@@ -28,7 +28,7 @@ CUBE_BITS = 6
 class Palette:
     """Intensities from 0 to 255: by luma, which JPEG keeps sharp, where it rises along the palette; else by colour."""
 
-    name: str | None  # the family, if it is of one
+    name: str | None  # the family that it resembles, if any
     table: np.ndarray  # (256,) by luma, or a flat cube of `CUBE_BITS` a channel
 
     def decode(self, rgb: np.ndarray) -> np.ndarray:
@@ -161,7 +161,7 @@ def _is_photograph(colours: np.ndarray, as_family: float, as_luma: float) -> boo
     like_a_family = as_family < (LOOSE_FIT if vivid > 0.25 else FAIR_FIT if np.median(chroma) > 50 else 0)
     grey_with_highlights = (chroma <= 1).mean() > 0.2 and vivid > 0.2 * (chroma > TINT_CHROMA).mean()
     tinted_grey = (chroma <= TINT_CHROMA).mean() > 0.98 or as_luma < EXACT_FIT
-    return not (vivid > 0.7 or like_a_family or grey_with_highlights or tinted_grey)
+    return not (vivid > 0.45 or like_a_family or grey_with_highlights or tinted_grey)
 
 
 def find_palette(colours: np.ndarray) -> Palette | None:
@@ -176,14 +176,15 @@ def find_palette(colours: np.ndarray) -> Palette | None:
     as_family, as_luma = _misfit(sample, family), _misfit(sample, _by_luma(sample))
     if _is_photograph(common, as_family, as_luma):
         return None
+    known = name if as_family < LOOSE_FIT and "grey" not in name else None
     # The simplest account that is about as good as the others: a family, brightness, a bent family, a new curve.
     curve = _bend(family, distinct)
     if as_family > min(1.3 * as_luma + 1, CLOSE_FIT + _misfit(sample, curve)):
         traced = _bend(_trace(distinct), distinct)
         as_bent, as_traced = _misfit(sample, curve), _misfit(sample, traced)
         if as_luma < 1.4 * min(as_bent, as_traced) + 0.5:
-            return Palette(None, GREY.table)
+            return Palette(known, GREY.table)
         if as_traced < 0.8 * as_bent:
             return Palette(None, _colour_table(traced, sample))
     table = _luma_table(family)
-    return Palette(name, _colour_table(curve, sample) if table is None else table)
+    return Palette(known, _colour_table(curve, sample) if table is None else table)
