@@ -30,10 +30,12 @@ class Look:
     half_cut: bool = False  # three junction boxes on the midline, not one at an end
     rail_k: float = 0.0
     slope_k: float = 0.0  # from one end of each module to the other
+    cell_gap_k: float = 0.0
     mottle_k: float = 0.08
     # Among modules
     scatter_k: float = 0.12
     table_k: float = 0.2
+    tier_k: float = 0.0  # every other tier, as where they face east and west
     edge_k: float = 0.0  # a band along one edge of each table, where dirt gathers or the wind comes in
     edge_m: float = 0.3
     wind_k: float = 0.15
@@ -89,9 +91,11 @@ def random_look(rng: np.random.Generator) -> Look:
         half_cut=half_cut,
         rail_k=strength * sometimes(0.3, -0.15, 0.15),
         slope_k=strength * sometimes(0.4, -0.35, 0.35),
+        cell_gap_k=strength * sometimes(0.15, -0.2, 0.1),
         mottle_k=strength * log_uniform(rng, 0.008, 0.12),
         scatter_k=strength * log_uniform(rng, 0.01, 0.2),
         table_k=rng.uniform(0, 1),
+        tier_k=strength * sometimes(0.2, -0.7, 0.7),
         edge_k=strength * sometimes(0.3, -0.6, 1.2),
         edge_m=log_uniform(rng, 0.1, 0.8),
         wind_k=log_uniform(rng, 0.1, 2.5),

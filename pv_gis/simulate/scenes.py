@@ -23,7 +23,8 @@ def _random_mounting(rng: np.random.Generator) -> Mounting:
     # Framed modules from 60 cells to the largest sold, and small thin-film ones.
     width = 0.6 if rng.random() < 0.08 else rng.uniform(0.95, 1.15)
     length = width * rng.uniform(1.9 if width < 0.9 else 1.55, 2.15)
-    scale = rng.uniform(0.83, 1.17)
+    # In an oblique frame, near modules look larger and far ones smaller.
+    scale = rng.uniform(0.85, 1.15) if rng.random() < 0.7 or width < 0.9 else rng.uniform(0.68, 1.45)
     portrait = rng.random() < 0.62
     along, across = (width, length) if portrait else (length, width)
     tilt = rng.uniform(0.8, 1) if rng.random() < 0.62 or width < 0.9 else rng.uniform(0.5 if portrait else 0.65, 0.8)
@@ -100,11 +101,23 @@ def _add_weeds(image: np.ndarray, plant: Plant, view: View, rng: np.random.Gener
     image += cover * (plant.look.module_c + rng.uniform(-14, 6) - image)
 
 
+def _wobbled(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An orthomosaic's wavy edges, where its surface model is wrong, and a jump at a stitching line."""
+    knots = rng.standard_normal((*[rng.integers(4, 24)] * 2, 2), np.float32) * np.float32(rng.uniform(0.3, 1.3))
+    places = np.indices(image.shape, np.float32)[::-1].transpose(1, 2, 0)
+    beyond = (places - rng.uniform(0, len(image), 2)) @ rotation(rng.uniform(0, np.pi))[0] > 0
+    places = places + cv2.resize(knots, image.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    places[beyond] += rng.uniform(-2.5, 2.5, 2).astype(np.float32)
+    return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
 def _photograph(image: np.ndarray, rng: np.random.Generator, size_px: int, extent_m: float, look: Look) -> np.ndarray:
     """Optics, sensor, the camera's tone curve and compression, then resampling to the detector's scale."""
     if rng.random() < 0.15:  # motion, or frames that were blended out of register
         ghost = np.roll(image, rng.integers(-3, 4, 2), axis=(0, 1))
         image = cv2.addWeighted(image, 0.6, ghost, 0.4, 0)
+    if rng.random() < 0.15:
+        image = _wobbled(image, rng)
     gsd_m = 1 / RENDER_PX_PER_M if rng.random() < 0.35 else rng.uniform(0.035, COARSEST_GSD_M)
     image = cv2.GaussianBlur(image, (0, 0), min(gsd_m * rng.uniform(0.2, 0.9), 0.065) * RENDER_PX_PER_M)
     native_px = round(extent_m / gsd_m)

@@ -60,7 +60,8 @@ def add_modules(image: np.ndarray, plant: Plant, view: View, textures: Textures 
             centre = corners[row].mean(axis=0) + rng.uniform(-0.5, 0.5, 2)
             view.blob(glints, centre, rng.uniform(0.4, 1.0), rng.uniform(6, 25))
         texture = render_module(face, plant.thermal_class[row], plant.delta_t_k[row], rng, textures)
-        view.paste(modules, texture + np.float32(look.module_c + table_k[plant.table[row]]), corners[row])
+        level_c = look.module_c + table_k[plant.table[row]] + look.tier_k * (plant.tier[row] % 2)
+        view.paste(modules, texture + np.float32(level_c), corners[row])
     modules += glints + look.wind_k * view.noise(stream(plant, WIND), look.wind_m)
     if look.edge_k:
         outer = plant.corners[plant.tier == 1]

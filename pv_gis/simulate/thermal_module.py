@@ -43,7 +43,8 @@ def make_face(look: Look, size_m: tuple[float, float], gsd_m: float) -> ModuleFa
     clamps = np.outer(at_clamp, bell(to_side, max(sigma, 0.028)))
     body = look.rim_k * np.maximum(bell(to_short, 0.12)[:, None], bell(to_long, 0.12))
     body += look.clamp_k * (clamps.T if look.clamped_at_ends else clamps)
-    body += look.box_k * boxes
+    cell_gaps = (bell(place * cells % 1 - 0.5, 0.15) for place, cells in zip((_DOWN, _ACROSS), CELLS, strict=True))
+    body += look.box_k * boxes - look.cell_gap_k * np.outer(*cell_gaps)
     lengthwise = look.midline_k * gain * bell(down, sigma) + look.slope_k * _DOWN
     body += (lengthwise + look.rail_k * bell(np.abs(_DOWN) - 0.25, 0.04))[:, None]
     ends = np.array([[-0.5], [0.5]])
