@@ -10,7 +10,7 @@ import shapely
 from ..modules import Modules, groups
 from ..options import InspectOptions
 from ..raster.frame import Frame
-from ..thermal.neighbours import ACROSS_TABLES, link
+from ..thermal.neighbours import ACROSS_TABLES, ALONG_TIER, link
 from ..thermal.regions import STRING_MODULES, components
 from ..thermal.standard import GRADES, PATTERNS, Standard, load_standard
 
@@ -46,6 +46,8 @@ def _strings(panels: pd.DataFrame, modules: Modules, pattern: str) -> pd.Series:
     string = panels.groupby(["inverter", "string_id"], dropna=False).ngroup().where(panels["string_id"].notna())
     # A string carries one current: if most of it is off, so are the modules that don't show it.
     shown |= (_share(shown, string) > 0.5) & panels["thermal_class"].isin(["normal", "glint"])
+    tier = pd.Series(modules.table.astype(np.int64) * 1000 + modules.tier)
+    shown |= (_share(shown, tier) > 0.5) & panels["thermal_class"].isin(["glint"])
     whole_table = (_share(shown, panels["table_id"]) >= WHOLE_SHARE)[shown].to_numpy()
     whole_inverter = _share(shown, panels["inverter"]) >= WHOLE_SHARE
     rows = np.flatnonzero(shown)
@@ -54,7 +56,10 @@ def _strings(panels: pd.DataFrame, modules: Modules, pattern: str) -> pd.Series:
     links = link(Modules(**{**vars(modules[rows]), "block": np.zeros(len(rows), np.int32)}), GAP_COLS)
     wired, named = string[shown].notna().to_numpy(), panels["inverter"][shown].notna().to_numpy()
     in_block = (whole_table & ~named)[links.pairs].all(axis=1)
-    adjoining = links.pairs[in_block | ((links.kind != ACROSS_TABLES) & ~wired[links.pairs].any(axis=1))]
+    # Strings run along tiers, so a lone warm module above or below one is another fault.
+    in_run = np.isin(np.arange(len(rows)), links.pairs[links.kind == ALONG_TIER])
+    in_table = (links.kind != ACROSS_TABLES) & (in_run & ~wired)[links.pairs].all(axis=1)
+    adjoining = links.pairs[in_block | in_table]
     pairs = [adjoining, _same(string[shown]), _same(panels["inverter"].where(whole_inverter)[shown])]
     label = components(len(rows), np.concatenate(pairs))
     together = np.bincount(label)[label] >= STRING_MODULES

@@ -25,16 +25,18 @@ SHAPE = (120, 160)
 # A picture's height in lengths of a module: for one module, and for the start of a string or a block.
 HEIGHTS = (1.4, 7.0)
 JPEG_QUALITY = 80
-MIN_SPAN_K = 6.0
+MIN_SPAN_K = 4.0
 MARK_BGR = (255, 255, 0)
 
 
 def _coloured(values: np.ndarray, valid: np.ndarray, module: np.ndarray, celsius: bool) -> np.ndarray:
-    """The palette spans the module's own range, so that a warm substring shows even where the ground is far colder."""
+    """Healthy modules get the same purple in every picture, and the palette ends at this one's hottest part."""
     own = values[valid & module] if (valid & module).any() else values
-    cool, hot = np.percentile(own, [20, 100])
-    span = max(1.6 * (hot - cool), MIN_SPAN_K * celsius, 0.5 * float(np.ptp(np.percentile(values, [10, 90]))), 1e-6)
-    grey = np.interp(values, [hot - span, hot + 0.1 * span], [0, 255]) * valid
+    (cool, hot), (low, usual, high) = np.percentile(own, [20, 100]), np.percentile(values, [10, 60, 90])
+    healthy = min(cool, usual)
+    span = max(1.05 * (hot - healthy), MIN_SPAN_K if celsius else 0.4 * (high - low), 1e-6)
+    # The ground may be far colder, and is squeezed in below.
+    grey = np.interp(values, healthy + span * np.array([-4, -0.3, 0, 1]), [0, 40, 85, 255]) * valid
     return cv2.applyColorMap(grey.astype(np.uint8), cv2.COLORMAP_INFERNO)
 
 

@@ -125,4 +125,5 @@ def assess_modules(
         thermal_note=note,
         good_view=pd.isna(note) & ~(irradiance < standard.min_irradiance_w_m2),
     )
-    return table, _notes(rasters, table)
+    shortfalls = standard.shortfalls(options.irradiance, max(raster.gsd_m for raster in rasters))
+    return table, shortfalls + _notes(rasters, table)

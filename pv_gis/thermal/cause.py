@@ -23,7 +23,7 @@ CROP_SHAPE = (40, 24)
 HEALTHY = "healthy"
 BATCH = 64
 CELL_M = 0.125
-# The training crops are a camera's own grey levels. A healthy one reads about this, and its highest spot this much more.
+# The training crops are a camera's grey levels. A healthy one reads about this, and its highest spot this much more.
 HEALTHY_GREY = 165.0
 USUAL_SPOT_GREY = 5.0
 # With temperatures, a grey level is kept to what a camera's gain makes it over a plant.
@@ -69,7 +69,7 @@ def _close_up(raster: Raster, corners: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def look_closer(
     rasters: Sequence[Raster], block: np.ndarray, corners: np.ndarray, found: Patterns, work: Work
 ) -> pd.DataFrame:
-    """A row per module, filled for those with a pattern: the `cause`, and for uneven ones the `peak` and hottest `cell`."""
+    """A row per module. Those with a pattern have a `cause`, and uneven ones their `peak` and hottest `cell`."""
     close = pd.DataFrame({"peak": np.nan, "cell": np.nan, "cause": None}, range(len(corners)))
     for kind, causes in CAUSES.items():
         close.loc[found.kind == kind, "cause"] = causes[0]

@@ -26,12 +26,12 @@ def places(centres: np.ndarray, *kinds: np.ndarray) -> np.ndarray:
     return np.column_stack([centres, *(kind * APART_M for kind in kinds)])
 
 
-def nearest(points: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
-    """(N, count): for each of the `places` the nearest of the rows `among`, itself excepted; -1 for none."""
-    rows = np.flatnonzero(among)
-    found = KDTree(points[rows], balanced_tree=False).query(points, count + 1, distance_upper_bound=APART_M / 2)[1]
-    found = np.append(rows, -1)[found]
-    return np.where(found[:, :1] == np.arange(len(points))[:, None], found[:, 1:], found[:, :-1])
+def find_peers(modules: Modules, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """(rows, PEERS): the nearest other modules of the same tier, in any table, that are `among`; -1 for none."""
+    points, chosen = places(modules.centres, modules.block, modules.tier), np.flatnonzero(among)
+    tree = KDTree(points[chosen], balanced_tree=False)
+    found = np.append(chosen, -1)[tree.query(points[rows], PEERS + 1, distance_upper_bound=APART_M / 2)[1]]
+    return np.where(found[:, :1] == rows[:, None], found[:, 1:], found[:, :-1])
 
 
 def pick(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ..modules import Modules
 from .measure import CELLS, Faces
-from .neighbours import ACROSS_TABLES, PEERS, Crowds, Links, nearest, pick, places, quantiles
+from .neighbours import ACROSS_TABLES, PEERS, Crowds, Links, find_peers, pick, places, quantiles
 from .regions import STRING_MODULES
 from .standard import PATTERNS, Standard
 
@@ -21,8 +21,8 @@ SPOT_SCATTERS = 2.2
 BAND_SCATTERS = 8.0
 ROUGH_SCATTERS = 2.5
 PATCH_SCATTERS = 5.0
-# The second difference from cell to cell, as a share of the range: 0.5 or more at a step, under 0.25 in a glint.
-SHARP_BEND = 0.33
+# The second difference from cell to cell, as a share of the range: 0.3 or more at a step, under 0.25 in a glint.
+SHARP_BEND = 0.28
 # Where healthy junction boxes don't show, anything hotter at their usual place is more likely a cell.
 UNSEEN_BOX_K = 9.0
 # A patchwork's mean lies at least this far from its cool cells to its peak; that of a few hot cells does not.
@@ -43,7 +43,7 @@ class Patterns:
 
 
 def _adjoining(values: np.ndarray, links: Links) -> np.ndarray:
-    """(N, 4, ...): across each side, the adjoining module's `values` for the side that faces it. NaN at a table's rim."""
+    """(N, 4, ...): across each side, the adjoining module's `values` for the side that faces it. NaN for none."""
     beyond = np.full(values.shape, np.nan, np.float32)
     pairs, sides = (each[links.kind != ACROSS_TABLES] for each in (links.pairs, links.sides))
     beyond[pairs, sides] = values[pairs[:, ::-1], sides[:, ::-1]]
@@ -152,7 +152,7 @@ def find_patterns(
     beyond = _adjoining(faces.edges() + level[:, None, None], links) - level[:, None, None]
     crowds = Crowds(places(modules.centres, modules.block))
     rough = faces.roughness > ROUGH_SCATTERS * crowds.usual(faces.roughness)
-    peers = nearest(places(modules.centres, modules.block, modules.tier), seen & ~rough, PEERS)
+    peers = find_peers(modules, np.arange(len(modules)), seen & ~rough)
     alike = _alike(level, peers)
     reference = quantiles(pick(faces.mean - warmth, alike))[0]
     above = faces.level - quantiles(pick(level, alike))[0]

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..modules import Modules
 from .measure import Faces
-from .neighbours import ACROSS_TABLES, ACROSS_TIERS, ALONG_TIER, Crowds, Links, places
+from .neighbours import ACROSS_TABLES, ACROSS_TIERS, ALONG_TIER, Crowds, Links, find_peers, pick, places, quantiles
 
 # A jump counts from this many times the usual one. Whole tables get less, since many links agree on them.
 JUMP_SCATTERS = {ALONG_TIER: 10, ACROSS_TIERS: 10, ACROSS_TABLES: 8}
@@ -25,8 +25,9 @@ ROUNDS = (0.25, 0.5, 0.75)
 MAX_REPEATS = 20
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 # A region with this share of its flight block may be the healthy one, though a warmer one is larger.
-HEALTHY_SHARE = 0.15
+HEALTHY_SHARE, HEALTHY_MODULES = 0.15, 100
 STRING_MODULES = 4
+# A healthy module in a warm string in a cloud's shadow is three regions deep.
 NESTING = 4
 
 
@@ -116,6 +117,23 @@ def _without_seams(jumps: pd.DataFrame, region: np.ndarray, ground: Callable[[np
     return _joined(region, unlike[unlike < 0.6])
 
 
+def _excess(jumps: pd.DataFrame, region: np.ndarray, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each module, how far its region lies above the healthy one of its flight block, and how far would count."""
+    size, boundaries = np.bincount(region), _boundaries(jumps, region)
+    # Where a good part of a boundary runs within tables, that part is the better measure.
+    inside = boundaries["kind"] != ACROSS_TABLES
+    boundaries = boundaries[inside | (inside.groupby(boundaries["small"]).transform("mean") < 0.25)]
+    limits = boundaries.groupby("small")["limit"].median()
+    excess, limit = np.zeros(len(size)), limits.reindex(range(len(size)), fill_value=jumps["limit"].median()).to_numpy()
+    for _ in range(NESTING):
+        above = (boundaries["rise"] * boundaries["sign"] + excess[boundaries["large"]]).groupby(boundaries["small"])
+        # A region that is warmer on one side and cooler on the other lies on a slope.
+        excess[limits.index] = above.median().where(above.quantile(0.2) * above.quantile(0.8) > 0, 0)
+        excess[np.abs(excess) < limit] = 0
+    large = size[region] >= np.maximum(HEALTHY_SHARE * np.bincount(block)[block], HEALTHY_MODULES)
+    return excess[region] - pd.Series(excess[region] * large).groupby(block).transform("min").to_numpy(), limit[region]
+
+
 def warm_regions(
     faces: Faces, modules: Modules, links: Links, least: np.ndarray, ground: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -127,24 +145,14 @@ def warm_regions(
         return np.zeros(len(modules)), np.ones(len(modules))
     jumps = _jumps(faces, modules, links, least)
     region = _without_seams(jumps, _segment(jumps, len(modules)), ground)
-    size = np.bincount(region)
-    boundaries = _boundaries(jumps, region)
-    # Where a good part of a boundary runs within tables, that part is the better measure.
-    inside = boundaries["kind"] != ACROSS_TABLES
-    boundaries = boundaries[inside | (inside.groupby(boundaries["small"]).transform("mean") < 0.25)]
-    excess, limit = np.zeros((2, len(size)))
-    limits = boundaries.groupby("small")["limit"].median()
-    limit[:] = jumps["limit"].median()
-    limit[limits.index] = limits
-    for _ in range(NESTING):
-        above = (boundaries["rise"] * boundaries["sign"] + excess[boundaries["large"]]).groupby(boundaries["small"])
-        # A region that is warmer on one side and cooler on the other lies on a slope.
-        excess[limits.index] = above.median().where(above.quantile(0.2) * above.quantile(0.8) > 0, 0)
-        excess[np.abs(excess) < limit] = 0
-    excess = excess[region]
-    large = size[region] >= np.maximum(HEALTHY_SHARE * np.bincount(modules.block)[modules.block], 25 * STRING_MODULES)
-    excess -= pd.Series(excess * large).groupby(modules.block).transform("min").to_numpy()
+    excess, limit = _excess(jumps, region, modules.block)
     # The middle of a glint may stand above all its neighbours too, but it is not even.
     spread = np.ptp(faces.body[:, 2:-2, 1:-1], axis=(1, 2))
     spread = pd.Series(spread - np.nanmedian(spread)).groupby(region).transform("median").to_numpy()
-    return np.where((excess >= limit[region]) & (excess > 3 * spread), excess, 0), size[region]
+    warm = (excess >= limit) & (excess > 3 * spread)
+    # A few cool modules at the ends of tables make a boundary too, so the rim must also stand above its peers.
+    rim = np.unique(_boundaries(jumps, region)[["first", "second"]])
+    rim = rim[warm[rim]]
+    peers = find_peers(modules, rim, ~warm & np.isfinite(faces.level))
+    above = pd.Series(faces.level[rim] - quantiles(pick(faces.level, peers))[0]).groupby(region[rim]).median()
+    return np.where(warm & ~(above.reindex(region).to_numpy() < limit / 2), excess, 0), np.bincount(region)[region]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,21 @@ class Standard:
     def least_k(self, pattern: str) -> float:
         """The normalised ΔT from which a pattern counts."""
         return min(rule.from_k for rule in self.rules if rule.kind == pattern)
+
+    def shortfalls(self, irradiance_w_m2: Sequence[float], gsd_m: float) -> list[str]:
+        """A sentence for each flight block's irradiance, and for a pixel size, that the standard doesn't accept."""
+        sentences = [
+            f"The irradiance{f' of flight block {block}' * (len(irradiance_w_m2) > 1)}, {value:g} W/m², is below the "
+            f"standard's {self.min_irradiance_w_m2:g} W/m², so faults may not show."
+            for block, value in enumerate(irradiance_w_m2, 1)
+            if value < self.min_irradiance_w_m2
+        ]
+        if round(gsd_m, 3) > self.max_gsd_m:
+            sentences.append(
+                f"The resolution, {100 * gsd_m:.1f} cm a pixel, is below the standard's {100 * self.max_gsd_m:g} cm, "
+                "so small hot spots may read too cool or not show."
+            )
+        return sentences
 
     def grade(self, findings: pd.DataFrame, module_watts: float | None) -> pd.DataFrame:
         """The `GRADES` of findings. Without temperatures, `coa` is empty for a class whose rules differ in it."""

@@ -22,7 +22,7 @@ from ..work import Progress
 from .muon import Muon
 
 BATCH = 128
-EPOCHS = 100
+EPOCHS = 64
 # On top of Muon's own: so few crops are soon learned by heart.
 FILTER_DECAY = 0.0016
 WIDTHS = (32, 64, 128)

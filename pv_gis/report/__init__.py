@@ -1,0 +1,43 @@
+"""What is handed over: an HTML report, CSV tables and KML, all from the GeoPackage as it now stands."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..errors import OptionError, OutputError
+from ..jobs import Summary
+from ..options import ReportOptions
+from ..output.geopackage import check_output
+from ..output.transaction import explained
+from ..summary import _findings as summarise_findings
+from ..work import Progress
+from .page import render_page
+from .register import read_register
+from .sheets import findings_csv, findings_kml, modules_csv
+
+_WRITERS = {".html": render_page, ".csv": findings_csv, ".kml": findings_kml}
+
+
+def write_report(plant: Path, output: Path, modules: bool = False) -> Summary:
+    """Write what `output`'s suffix names. With `modules`, a CSV lists every module instead of the findings."""
+    suffix = output.suffix.lower()
+    if modules and suffix != ".csv":
+        raise OptionError(f"--modules lists modules in a CSV, but {output} is none. Give -o a name that ends in .csv.")
+    check_output(output, [plant])
+    register = read_register(plant, all_columns=modules)
+    content = (modules_csv if modules else _WRITERS[suffix])(register)
+    # Through a draft, so that a full disk leaves an earlier report whole.
+    draft = output.with_name(f".{output.name}.part")
+    with explained(output, OutputError):
+        try:
+            draft.write_bytes(content)
+            draft.replace(output)
+        finally:
+            draft.unlink(missing_ok=True)
+    summary = summarise_findings(register.open)
+    return Summary([*summary.lines, f"Wrote {output}"], summary.counts)
+
+
+def run_report(options: ReportOptions, progress: Progress) -> Summary:
+    progress("Writing the report", 0.0)
+    return write_report(options.plant, options.output, options.modules)

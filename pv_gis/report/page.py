@@ -1,0 +1,94 @@
+"""The figures and sentences of the HTML report."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..output.schema import HISTORY
+from .plant_map import draw_map
+from .register import Register
+from .words import SEVERITIES, records, render, words
+
+# Enough to show each different reason, and few enough to read.
+MAX_REASONS = 6
+
+
+def _listed(run: dict[str, Any], name: str) -> list[Any]:
+    """A column of `runs` that holds a JSON list, or whatever a person typed over it."""
+    try:
+        value = json.loads(run[name] or "[]")
+    except (TypeError, ValueError):
+        value = run[name]
+    return value if isinstance(value, list) else [value]
+
+
+def _totals(findings: pd.DataFrame) -> dict[str, Any]:
+    losses = findings[["loss_kw", "loss_modules"]].sum(min_count=min(len(findings), 1))
+    counts = {coa: int((findings["coa"].fillna(0) == (coa or 0)).sum()) for coa in SEVERITIES}
+    return {"findings": len(findings), "modules": int(findings["modules"].fillna(1).sum()), "coa": counts, **losses}
+
+
+def _by(findings: pd.DataFrame, column: str) -> list[dict[str, Any]]:
+    """Totals for each value of a column, the largest loss first."""
+    rows = [
+        {"name": name if isinstance(name, str) else None, **_totals(part)}
+        for name, part in pd.DataFrame(findings).groupby(column, dropna=False)
+    ]
+    return sorted(rows, key=lambda row: (-np.nan_to_num(row["loss_modules"]), -row["findings"]))
+
+
+def _by_inverter(register: Register) -> list[dict[str, Any]]:
+    sizes = register.panels["inverter"].value_counts()
+    rows = _by(register.open, "inverter") if len(sizes) else []
+    return [row | {"share": row["loss_modules"] / sizes.get(row["name"], np.nan)} for row in rows]
+
+
+def _limits(register: Register, irradiance: list[Any]) -> list[str]:
+    """What falls short of the standard, what was not checked, and what the run warned of."""
+    run, panels, findings = register.run, register.panels, register.open
+    values = [value for value in irradiance if isinstance(value, (int, float))]
+    limits = register.standard.shortfalls(values, run["gsd_m"] or 0)
+    if not values:
+        limits.append("The irradiance was not given: ΔT is not normalised, and is graded as it was measured.")
+    if not run["module_watts"]:
+        limits.append("The modules' rated power was not given, so losses are in modules' worth and not in kW.")
+    if unknown := findings["loss_modules"].isna().sum():
+        limits.append(f"{unknown:,} of the findings have no loss estimate, and add nothing to the total.")
+    if unseen := panels["presence"].isin(["not_observed"]).sum():
+        limits.append(f"{unseen:,} modules of earlier surveys lie outside this one.")
+    for note, count in panels["fault_note"].value_counts().head(MAX_REASONS).items():
+        limits.append(f"RGB, {count:,} of {len(panels):,} modules: {words(note)}")
+    return list(dict.fromkeys([*limits, *map(str, _listed(run, "warnings"))]))
+
+
+def render_page(register: Register) -> bytes:
+    run, findings = register.run, register.open
+    standing = register.panels[~register.panels["presence"].isin(["missing"])]
+    irradiance, totals = _listed(run, "irradiance"), _totals(findings)
+    surveyed = len(register.panels) or np.nan
+    changes = {state: _totals(register.kept[register.kept["history"].isin([state])]) for state in HISTORY}
+    return render(
+        "report.html",
+        run=run,
+        name=run["site"] or register.path.stem,
+        standard=register.standard,
+        irradiance=irradiance,
+        modules=len(standing),
+        tables=len(register.tables),
+        covered=standing["thermal_class"].notna().mean(),
+        totals=totals | {"share": totals["loss_modules"] / surveyed},
+        confirmed=int(findings["verdict"].isin(["confirmed"]).sum()),
+        rejected=len(register.findings) - len(register.kept),
+        classes=_by(findings, "class"),
+        inverters=_by_inverter(register),
+        changes=changes if (run["survey"] or 0) > 1 else {},
+        limits=_limits(register, irradiance),
+        placed=register.frame.crs.geodetic_crs is not None,
+        map=draw_map(register),
+        findings=records(findings),
+        resolved=records(register.kept[register.kept["history"].isin(["resolved"])]),
+    )

@@ -1,0 +1,117 @@
+"""The GeoPackage as it now stands, with what follows from the user's verdicts, corrections and additions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+
+from ..output.geopackage import read_layer, read_run
+from ..output.schema import DRAWN, LAYERS
+from ..raster.frame import Frame
+from ..register.findings import grade
+from ..thermal.standard import GRADES, Standard, load_standard, parse_standard
+
+ADDRESS = ["panel_id", "table_id", "inverter", "string_id", "lat", "lon"]
+PANEL_COLUMNS = [*ADDRESS, "finding_id", "presence", "thermal_class", "good_view", "fault_class", "fault_note"]
+# Giving a finding one of these classes rejects it.
+NO_FAULT = ("normal", "glint", "good")
+
+
+@dataclass(frozen=True)
+class Register:
+    """`findings` is sorted gravest first, and holds the rejected and the resolved ones too."""
+
+    path: Path
+    run: dict[str, Any]
+    standard: Standard
+    frame: Frame
+    panels: GeoDataFrame
+    tables: GeoDataFrame
+    findings: GeoDataFrame
+
+    @cached_property
+    def kept(self) -> GeoDataFrame:
+        """The findings that are not rejected."""
+        return self.findings[~self.findings["verdict"].isin(["rejected"])]
+
+    @cached_property
+    def open(self) -> GeoDataFrame:
+        """The findings that count in totals."""
+        return self.kept[~self.kept["history"].isin(["resolved"])]
+
+
+def _addressed(findings: GeoDataFrame, panels: GeoDataFrame, frame: Frame) -> GeoDataFrame:
+    """Findings that a person added get an id, and the address of the modules that they name or are drawn over."""
+    added = findings[findings["lat"].isna() & (findings["source"].isna() | findings["source"].isin([DRAWN]))]
+    if len(added):
+        added = added.copy()
+        shapes = shapely.make_valid(added.geometry.to_numpy())
+        finding, panel = panels.sindex.query(shapes, predicate="intersects")
+        touched = panels.geometry.to_numpy()[panel]
+        # A rough outline brushes the neighbours, and a small mark covers little of its module.
+        shared = shapely.area(shapely.intersection(shapes[finding], touched))
+        inside = shared >= 0.5 * np.minimum(shapely.area(touched), shapely.area(shapes[finding]))
+        members = panels[ADDRESS].iloc[panel[inside]].groupby(added.index[finding[inside]])
+        drawn = members.first().assign(modules=members.size())
+        drawn["panel_id"] = drawn["panel_id"].where(drawn["modules"] == 1)
+        named = panels[panels["panel_id"].notna()].drop_duplicates("panel_id").set_index("panel_id")
+        named = named.reindex(added["panel_id"]).set_axis(added.index)
+        middle = shapely.bounds(frame.geometries_in(added.geometry)).reshape(-1, 2, 2).mean(axis=1)
+        place = pd.DataFrame(frame.lonlat(middle), added.index, ["lon", "lat"]).replace(np.inf, np.nan)
+        findings = findings.fillna(named[ADDRESS[1:]]).fillna(drawn).fillna(place)
+        findings.geometry = findings.geometry.fillna(named.geometry)
+    unnamed = findings["finding_id"].isna()
+    numbers = "U-" + unnamed.cumsum().astype(str)
+    return findings.assign(finding_id=findings["finding_id"].mask(unnamed, numbers))
+
+
+def _regraded(findings: GeoDataFrame, standard: Standard, module_watts: float | None) -> GeoDataFrame:
+    """Grades follow a finding's present class and verdict, except those that a person typed in."""
+    as_found = findings.assign(verdict=None, **{"class": findings["detected_class"]})
+    first, now = (grade(each, standard, module_watts) for each in (as_found, findings))
+    grades = {}
+    for name in GRADES:
+        if name == "action":
+            stored, unchanged = findings[name], findings[name] == first[name]
+        else:
+            stored = findings[name].astype(float)
+            unchanged = np.isclose(stored, first[name], atol=1e-4) & findings["detected_class"].notna()
+        grades[name] = now[name].where(stored.isna() | unchanged, stored)
+    if module_watts:
+        # A person may have typed either loss, and the other follows.
+        typed_kw = ~np.isclose(grades["loss_kw"], now["loss_kw"], equal_nan=True)
+        grades["loss_modules"] = grades["loss_modules"].mask(typed_kw, grades["loss_kw"] * 1000 / module_watts)
+        grades["loss_kw"] = (grades["loss_modules"] * module_watts / 1000).round(4)
+    resolved = findings["history"].isin(["resolved"])
+    losses = {name: grades[name].mask(resolved) for name in ("loss_kw", "loss_modules")}
+    return findings.assign(**(grades | losses)).astype({"coa": "Int64"})
+
+
+def _layer(path: Path, name: str, columns: list[str] | None = None) -> GeoDataFrame:
+    """A layer with each of its own columns, even one that the user has deleted."""
+    rows = read_layer(path, name, columns)
+    return rows.assign(**{column: np.nan for column in columns or LAYERS[name] if column not in rows})
+
+
+def read_register(path: Path, all_columns: bool = False) -> Register:
+    """`panels` has only the columns that a report needs, unless `all_columns`."""
+    run, findings = read_run(path), _layer(path, "findings")
+    panels, tables = _layer(path, "panels", None if all_columns else PANEL_COLUMNS), _layer(path, "tables")
+    standard = parse_standard(run["standard"], path) if run.get("standard") else load_standard()
+    west, south = panels.total_bounds[:2] if len(panels) else (np.nan, np.nan)
+    frame = Frame.at(panels.crs, west, south) if np.isfinite(west) else Frame(panels.crs, (1, 0, 0, 0, 1, 0))
+    verdict = findings["verdict"].astype(object).str.strip().str.lower() if findings["verdict"].notna().any() else None
+    findings = findings.assign(verdict=pd.Series(verdict, findings.index, object))
+    findings.loc[findings["class"].isin(NO_FAULT), "verdict"] = "rejected"
+    findings = _regraded(_addressed(findings, panels, frame), standard, run["module_watts"])
+    # A finding without a class of abnormality is not yet known to be harmless.
+    order = findings.assign(coa=findings["coa"].astype(float).fillna(1.5))
+    order = order.sort_values(["coa", "loss_modules", "delta_t_k", "finding_id"], ascending=[False, False, False, True])
+    return Register(path, run, standard, frame, panels, tables, findings.loc[order.index].reset_index(drop=True))
