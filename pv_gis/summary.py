@@ -17,7 +17,7 @@ def _by_value(column: pd.Series) -> str:
     return ", ".join(f"{count:,} {str(value).replace('_', ' ')}" for value, count in column.value_counts().items())
 
 
-def _findings(findings: pd.DataFrame) -> Summary:
+def summarise_findings(findings: pd.DataFrame) -> Summary:
     facts = findings.reindex(columns=["class", "coa", "loss_kw", "verdict", "history"])
     facts = facts[~facts["verdict"].isin(["rejected"]) & ~facts["history"].isin(["resolved"])]
     counts: dict[str, float] = {"findings": len(facts), "safety_findings": int(facts["coa"].isin([3]).sum())}
@@ -46,7 +46,7 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
         lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}."]
     written = [options.output]
     if isinstance(options, InspectOptions) and result.findings is not None:
-        findings = _findings(result.findings)
+        findings = summarise_findings(result.findings)
         counts |= findings.counts
         lines += findings.lines if modules else []
         if options.rgb and modules:

@@ -35,6 +35,10 @@ class Detector(Protocol):
     def px_per_m(self) -> float:
         """The resolution at which it wants its tiles."""
 
+    @property
+    def halo_m(self) -> float:
+        """How far around a module it looks."""
+
     def check(self) -> None:
         """Raise `ModelError` unless the model file can be used."""
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,12 +17,10 @@ import numpy as np
 from ..errors import ModelError
 from ..modelfile import read_header, unusable
 from ..modules import Modules
+from ..raster.tiles import HALO_M, Tile
 from . import classical
 from .base import Detections
 from .filters import PX_PER_M, three_channels
-
-if TYPE_CHECKING:
-    from ..raster.tiles import Tile
 
 ZOO_MODEL = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x"
 MIN_SCORE = 0.2
@@ -112,6 +110,7 @@ def mask_outlines(masks: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 class MaskRcnn:
     model: Path
     px_per_m: float = PX_PER_M
+    halo_m: float = HALO_M
 
     def check(self) -> None:
         self._load()

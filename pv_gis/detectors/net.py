@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 PX_PER_M = 16
 STRIDE = 4
+# As far as contrast, the net and decoding together look from a centre, so that no border changes an outline.
+HALO_M = 7.0
 # The net's channels. A module's sides have no natural order, so any one order jumps at some angle. There are two
 # sets, which jump 45° apart, and UPRIGHT says which is far from its jump. Lengths are metres, with y down.
 CENTRE, SURFACE, UPRIGHT = range(3)
@@ -34,7 +36,7 @@ _AROUND = np.indices((3, 3)).reshape(2, -1) - 1
 def contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """The net's input, (2, H, W): fine and coarse local contrast, which no unit, gain or drift changes."""
     weight = None if valid.all() else valid.astype(np.float32)
-    shares = {} if weight is None else {size: cv2.blur(weight, (size, size)) + 1e-6 for size in (5, 17, 25)}
+    shares = {} if weight is None else {size: np.maximum(cv2.blur(weight, (size, size)), 1e-6) for size in (5, 17, 25)}
 
     def mean(image: np.ndarray, size: int) -> np.ndarray:
         blurred = cv2.blur(image, (size, size))
@@ -97,6 +99,7 @@ def _unclaimed(maps: np.ndarray, corners: np.ndarray) -> np.ndarray:
 class NetDetector:
     model: Path
     px_per_m: float = PX_PER_M
+    halo_m: float = HALO_M
 
     def check(self) -> None:
         load_onnx(self.model, "net")

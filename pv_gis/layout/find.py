@@ -45,7 +45,7 @@ def _detect_in(raster: Raster, detector: Detector, patch: Patch) -> tuple[Detect
 def _detect(
     raster: Raster, detector: Detector, work: Work, tile_size: int, area: shapely.Geometry | None
 ) -> tuple[Detections, shapely.Geometry]:
-    patches = plan_tiles(raster, detector.px_per_m, tile_size, area)
+    patches = plan_tiles(raster, detector.px_per_m, tile_size, area, detector.halo_m)
     parts = list(work.map("Finding modules", partial(_detect_in, raster, detector), patches))
     modules = Modules.concatenate([found.modules for found, _ in parts])
     hints = [found.hints for found, _ in parts if found.hints is not None]

@@ -62,7 +62,9 @@ def _share_in_hull(cells: np.ndarray, cell_table: np.ndarray, corners: np.ndarra
 
 def complete_tables(raster: Raster, detector: Detector, tile: GridTile) -> Modules:
     """Add modules where the lattice has room and the image shows one, until nothing is added."""
-    modules, evidence = tile.modules, Evidence(raster, detector)
+    # Narrow outlines can pass each other, and turn out to be one module once they have their table's size.
+    modules = tile.modules[best_of_clashing(snap(fit_lattice(tile.modules.corners))[0], tile.modules.confidence)]
+    evidence = Evidence(raster, detector)
     # Cells that were turned down, with their number of neighbours then. With more, a cell is asked about again.
     refused = np.zeros((0, 3))
     while True:

@@ -21,7 +21,10 @@ TIGHT_GAP_M = 0.14
 # How far a neighbour's place and shape may be from the expected ones, in module sides.
 TOLERANCE = 0.27
 # A larger jump between neighbours is real: a stitching step, or a joint between racks.
-MAX_PULL_M = 0.15
+MAX_PULL_M = 0.12
+# An outline whose sides differ this much from its neighbours' is trusted half as much.
+ASTRAY_M = 0.1
+MIN_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -143,23 +146,38 @@ def places(lattice: Lattice) -> np.ndarray:
     return place
 
 
-def _local_steps(lattice: Lattice, used: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    """(N, 2, 2): the mean step of the `used` links around each module, along each axis that has any."""
+def _local_mean(lattice: Lattice, weighted: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """(N, 2, 2): the mean around each module of (N, 2, 3) vectors that have their weight as a third value."""
+    total = lattice.mean_over_neighbours(weighted, 3)
+    return np.where(total[..., 2:] > MIN_WEIGHT, total[..., :2] / np.maximum(total[..., 2:], MIN_WEIGHT), otherwise)
+
+
+def _local_steps(lattice: Lattice, weight: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """The weighted mean step of the links around each module, along each axis that has any."""
     count = len(lattice.centres)
-    weighted = np.column_stack([lattice.steps(), np.ones(len(used))]) * used[:, None]
+    weighted = np.column_stack([lattice.steps(), np.ones(len(weight))]) * weight[:, None]
     total = sum(sums(2 * end + lattice.axis, weighted, 2 * count) for end in (lattice.first, lattice.second))
-    total = lattice.mean_over_neighbours(np.reshape(total, (count, 2, 3)), 3)
-    return np.where(total[..., 2:] > 0.1, total[..., :2] / np.maximum(total[..., 2:], 0.1), otherwise)
+    return _local_mean(lattice, np.reshape(total, (count, 2, 3)), otherwise)
 
 
 def snap(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
     """Outlines that agree with their neighbours, and the lattice's local pitch (N, 2, 2)."""
-    size, steps = lattice.mean_over_neighbours(lattice.sides, 3), lattice.steps()
-    gap_m = np.linalg.norm(steps, axis=1) - np.linalg.norm(size[lattice.first, lattice.axis], axis=1)
-    side = _local_steps(lattice, gap_m < TIGHT_GAP_M, size)
-    pitch = _local_steps(lattice, gap_m < TIGHT_GAP_M, _local_steps(lattice, gap_m < np.inf, size))
-    misfit = steps - (pitch[lattice.first, lattice.axis] + pitch[lattice.second, lattice.axis]) / 2
-    small = np.linalg.norm(misfit, axis=1, keepdims=True) < MAX_PULL_M
-    ends = np.concatenate([lattice.first, lattice.second])
-    pull = sums(ends, np.block([[misfit * small, small], [-misfit * small, small]]), len(side))
-    return outlines(lattice.centres + pull[:, :2] / (pull[:, 2:] + 2), side), pitch
+    first, second, axis, steps = lattice.first, lattice.second, lattice.axis, lattice.steps()
+    # A fault or a shadow can lead an outline astray. It shows in its size, and then its neighbours place it.
+    size = lattice.mean_over_neighbours(lattice.sides, 3)
+    astray_m = np.linalg.norm(lattice.sides - size, axis=2).max(axis=1)
+    trust = 1 / (1 + (astray_m / ASTRAY_M) ** 4)
+    weighted = np.concatenate([lattice.sides, np.ones((len(trust), 2, 1))], axis=2) * trust[:, None, None]
+    size = _local_mean(lattice, weighted, size)
+
+    link_trust = trust[first] * trust[second]
+    tight = np.linalg.norm(steps, axis=1) - np.linalg.norm(size[first, axis], axis=1) < TIGHT_GAP_M
+    side = _local_steps(lattice, link_trust * tight, size)
+    pitch = _local_steps(lattice, link_trust * tight, _local_steps(lattice, link_trust, size))
+
+    misfit = steps - (pitch[first, axis] + pitch[second, axis]) / 2
+    small = np.linalg.norm(misfit, axis=1) < MAX_PULL_M + np.maximum(astray_m[first], astray_m[second])
+    pulls = np.block([[misfit, np.ones((len(misfit), 1))], [-misfit, np.ones((len(misfit), 1))]])
+    weight = np.concatenate([trust[second] * small, trust[first] * small])
+    pull = sums(np.concatenate([first, second]), pulls * weight[:, None], len(side))
+    return outlines(lattice.centres + pull[:, :2] / (pull[:, 2:] + 2 * trust[:, None]), side), pitch

@@ -24,7 +24,7 @@ NODE_PX = 256
 # How far a cubic reaches, and a pixel to spare.
 REACH_PX = 3
 # `cv2.remap` counts in 16 bits, and smaller pieces stay in the processor's cache.
-PIECE_PX = (256, 2048)
+PIECE_PX = (448, 448)
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,15 @@ def _cores_with_data(raster: Raster, origin: np.ndarray, size_m: np.ndarray, gri
     return np.argwhere(marks.cumsum(axis=0, out=marks).cumsum(axis=1, out=marks))
 
 
-def plan_tiles(raster: Raster, px_per_m: float, tile_size: int, area: shapely.Geometry | None = None) -> list[Patch]:
+def plan_tiles(
+    raster: Raster, px_per_m: float, tile_size: int, area: shapely.Geometry | None = None, halo_m: float = HALO_M
+) -> list[Patch]:
     """Patches whose cores, at most `tile_size` pixels a side, cover the raster's data within `area` once.
 
     Read in this order, they decode the file once.
     """
     extent = _on_grid(raster.bounds, px_per_m)
-    halo = math.ceil(HALO_M * px_per_m / GRID_PX) * GRID_PX
+    halo = math.ceil(halo_m * px_per_m / GRID_PX) * GRID_PX
     size = np.array([tile_size, tile_size])
     step = _step(raster, px_per_m)
     if in_strips(raster.pixels):
@@ -112,7 +114,7 @@ def plan_tiles(raster: Raster, px_per_m: float, tile_size: int, area: shapely.Ge
     column, row = _cores_with_data(raster, origin / px_per_m, size / px_per_m, grid).T
     # Down the raster in swaths, narrow enough for the blocks that two rows of tiles share to be still in the cache.
     pixel_area = (raster.gsd_m * step * px_per_m) ** 2
-    swath = max(1, int(0.5 * CACHED_PX * pixel_area / (size + 2 * halo).prod()))
+    swath = max(1, int(0.8 * CACHED_PX * pixel_area / (size + 2 * halo).prod()))
     order = np.lexsort([column, row] if in_strips(raster.pixels) else [column, row, column // swath])
     west, north = (origin + np.column_stack([column, -row])[order] * size).T
     low, high = np.tile(extent[:2], 2), np.tile(extent[2:], 2)
