@@ -54,7 +54,7 @@ def flag(name: str) -> str:
 
 def _checked(name: str, spec: Spec, value: Any) -> Any:
     if spec.kind in PATH_KINDS:
-        value = Path(value).expanduser()
+        value = Path(value).expanduser().absolute()  # a cluster's workers are in another folder
         if spec.kind == "output" and spec.suffixes and value.suffix.lower() not in spec.suffixes:
             raise OptionError(f"{value} must end in {' or '.join(spec.suffixes)}. Give {flag(name)} another name.")
     elif spec.choices and value not in spec.choices:
