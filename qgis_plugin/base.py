@@ -11,6 +11,7 @@ from qgis.core import QgsApplication, QgsProcessingAlgorithm, QgsProcessingExcep
 from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
 
+TITLE = "PV Inspection"
 # Not resolved: in a checkout the installed folder is made of links.
 FOLDER = Path(__file__).parent
 ICON = str(FOLDER / "icon.svg")

@@ -33,6 +33,19 @@ COUNTS = {
     "f1": "F1",
     "iou": "Mean intersection over union",
 }
+# Under Advanced, what a thermographer fills in on every survey comes first, and what few ever touch comes last.
+FIRST = (
+    "irradiance",
+    "module_watts",
+    "site",
+    "client",
+    "inspector",
+    "survey_time",
+    "camera",
+    "wind",
+    "air_temperature",
+)
+LAST = ("method", "model", "fault_model", "standard", "tile_size", "workers", "scheduler", "seed")
 # What `simulate` writes, top layer first.
 SAMPLE_RASTERS = {"thermal": "Thermal orthomosaic", "rgb": "RGB orthomosaic"}
 

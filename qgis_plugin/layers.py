@@ -11,9 +11,13 @@ from .base import BadInput, tr
 
 def layer_file(layer: QgsMapLayer) -> Path | None:
     """The file that a layer shows, if it is one that GDAL reads."""
-    if layer.providerType() not in ("gdal", "ogr"):
-        return None
-    return Path(_source(layer)["path"]).absolute()
+    path = _source(layer).get("path") if layer.providerType() in ("gdal", "ogr") else None
+    return Path(path).absolute() if path else None
+
+
+def name_in_file(layer: QgsMapLayer) -> str | None:
+    """Its name in its GeoPackage, whatever the project calls it."""
+    return _source(layer).get("layerName")
 
 
 def _source(layer: QgsMapLayer) -> dict[str, str]:
@@ -32,7 +36,7 @@ def check_saved(path: Path, project: QgsProject | None) -> None:
             raise BadInput(tr("The layer {} has unsaved edits. Save them, then run this again.").format(layer.name()))
 
 
-def refresh(path: Path, project: QgsProject | None) -> list[str]:
+def refresh(path: Path, project: QgsProject | None) -> list[str | None]:
     """Makes the project's layers of a rewritten file show its new content. Returns their names in the file."""
     layers = layers_of(path, project)
     for layer in layers:
@@ -41,7 +45,7 @@ def refresh(path: Path, project: QgsProject | None) -> list[str]:
             layer.removeSelection()
             layer.updateExtents()
         layer.triggerRepaint()
-    return [_source(layer).get("layerName") for layer in layers]
+    return [name_in_file(layer) for layer in layers]
 
 
 def load_as_group(layers: list[QgsMapLayer], group: str, project: QgsProject, context: QgsProcessingContext) -> None:

@@ -31,7 +31,7 @@ from qgis.core import (
 )
 
 from .base import BadInput, tr
-from .catalogue import CATALOGUE
+from .catalogue import CATALOGUE, FIRST, LAST
 from .core.pv_gis.jobs import JOBS
 from .core.pv_gis.options import Spec
 from .layers import layer_file
@@ -52,7 +52,7 @@ class Field(NamedTuple):
 
 
 def job_fields(job: str) -> list[Field]:
-    """A job's parameters, in the order of its options."""
+    """A job's parameters, in the order of its dialog."""
     found = []
     for item in fields(JOBS[job].options):
         spec = item.metadata["spec"]
@@ -65,7 +65,7 @@ def job_fields(job: str) -> list[Field]:
             found.append(Field(f"{item.name.upper()}_BLOCKS", item.name, more, positional=spec.positional))
         if spec.kind == "path":
             found += [Field(name.upper(), item.name, part, positional=True) for name, part in CATALOGUE[job].data]
-    return found
+    return sorted(found, key=lambda field: (not field.spec.basic, field.option in LAST, field.option not in FIRST))
 
 
 def definition(field: Field) -> QgsProcessingParameterDefinition:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from qgis import processing
@@ -11,14 +10,12 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QPushButton
 
 from .algorithms import JobAlgorithm
-from .base import ICON, tr
+from .base import ICON, TITLE, tr
 from .catalogue import CATALOGUE
 from .core.pv_gis import __version__
 from .environment import core_python
+from .review import review_findings
 from .setup import SetupAlgorithm
-
-TITLE = "PV Inspection"
-MENU = ("inspect", "report", "simulate", "setup")
 
 
 class Provider(QgsProcessingProvider):
@@ -65,24 +62,30 @@ class Plugin:
     def initGui(self) -> None:
         self.initProcessing()
         self.menu = self.iface.pluginMenu().addMenu(QIcon(ICON), TITLE)
-        for name in MENU:
-            title = QgsApplication.processingRegistry().algorithmById(f"pv_gis:{name}").displayName()
-            self.menu.addAction(QIcon(ICON), f"{title}…").triggered.connect(partial(self.open_dialog, name))
-        self.iface.addToolBarIcon(self.menu.actions()[0])
+        self.iface.addToolBarIcon(self.add_dialog("inspect"))
+        self.menu.addAction(tr("Review findings")).triggered.connect(lambda: review_findings(self.iface))
+        self.add_dialog("report")
+        self.menu.addSeparator()
+        self.add_dialog("simulate")
+        setup = self.add_dialog("setup")
         if core_python() is None:
-            self.offer_setup()
+            self.offer(setup)
 
-    def offer_setup(self) -> None:
+    def add_dialog(self, name: str) -> Any:
+        """Adds the menu item that opens an algorithm's dialog."""
+        algorithm = QgsApplication.processingRegistry().algorithmById(f"pv_gis:{name}")
+        action = self.menu.addAction(QIcon(ICON), f"{algorithm.displayName()}…")
+        action.triggered.connect(lambda: processing.execAlgorithmDialog(f"pv_gis:{name}"))
+        return action
+
+    def offer(self, setup: Any) -> None:
         bar = self.iface.messageBar()
         message = bar.createMessage(TITLE, tr("One step is left: download the packages that it runs on."))
         button = QPushButton(tr("Set up…"))
         button.clicked.connect(lambda: bar.popWidget(message))
-        button.clicked.connect(self.menu.actions()[MENU.index("setup")].trigger)
+        button.clicked.connect(setup.trigger)
         message.layout().addWidget(button)
         bar.pushWidget(message, Qgis.MessageLevel.Info, 0)
-
-    def open_dialog(self, name: str, checked: bool = False) -> None:
-        processing.execAlgorithmDialog(f"pv_gis:{name}")
 
     def unload(self) -> None:
         if self.menu is not None:

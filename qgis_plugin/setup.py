@@ -30,7 +30,7 @@ PAGE = Page(
         "Downloads the packages that PV Inspection runs on. Run it once; it takes a few minutes.",
         "They take about 800 MB, in a private folder of your QGIS profile. No administrator rights are needed, and "
         "QGIS's own Python is not changed. If it fails or you cancel it, run it again.",
-        "Training adds PyTorch: about 1 GB more on Windows and macOS, and 5 GB on Linux. Inspections don't need it.",
+        "Training adds PyTorch, which can take several GB more. Inspections don't need it.",
         "Under Advanced you can name an environment of your own instead, such as one with Detectron2 and PyRadiomics. "
         "Nothing is installed into it.",
     ),
@@ -40,7 +40,7 @@ PIP_INSTALL = ("-m", "pip", "install", "--only-binary=:all:", "--no-compile", "-
 CORE_IMPORTS = "import tomllib, cv2, geopandas, jinja2, onnxruntime, pyogrio, rasterio, scipy, tqdm"
 TRAINING_IMPORTS = ", skl2onnx, timm"
 # Pip doesn't tell how far it is, so each line that it prints moves the bar this share of the way to the end.
-SHARE_PER_LINE = 0.015
+SHARE_PER_LINE = 0.025
 
 
 class SetupAlgorithm(Algorithm):
