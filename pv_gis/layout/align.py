@@ -64,7 +64,9 @@ class Fit:
         return np.median(self.shifts_m, axis=0)
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        return self.shifts_m[KDTree(self.centres).query(points)[1]]
+        cell = KDTree(self.centres).query(points)[1]
+        slopes = _trends(self.centres, np.ones(len(self.centres)), self.shifts_m)[:, 1:]
+        return self.shifts_m[cell] + np.einsum("ni,nij->nj", points - self.centres[cell], slopes[cell])
 
     def least(self) -> Fit:
         """Of the answers that fit equally, the one that moves least."""
@@ -158,7 +160,7 @@ def agree(centres: np.ndarray, scores: list[np.ndarray], overlap: np.ndarray, wh
     tied = totals > totals[tuple(middle)] - lead_m2
     if whole_m2 and (tied & (apart_m > RIVAL_M)).any() and overlap[tied].max() > 0.95 * whole_m2:
         tied &= overlap > overlap[tied].max() - 2 * MIN_LEAD_M2
-        best = pixels[tied][totals[tied].argmax()]
+        best = pixels[tied][ndimage.minimum_filter(totals, 3)[tied].argmax()]
         picks, middle = picks + best - middle, best
     rivals = pixels[tied & (np.linalg.norm(pixels - middle, axis=-1) > RIVAL_M * PX_PER_M)]
     size = len(overlap)
@@ -222,6 +224,19 @@ def stretch_of(centres: np.ndarray, table: np.ndarray) -> np.ndarray:
     return np.unique(np.ravel_multi_index(tuple(keys.T), keys.max(axis=0) + 1), return_inverse=True)[1]
 
 
+def _trends(centres: np.ndarray, counts: np.ndarray, measured_m: np.ndarray) -> np.ndarray:
+    """(N, 3, 2): a plane through the shifts around each centre, as its value there and its slopes east and north."""
+    known = np.flatnonzero(np.isfinite(measured_m[:, 0]))
+    distances, near = KDTree(centres[known]).query(centres, list(range(1, min(len(known), NEIGHBOURS) + 1)))
+    near = known[near]
+    weights = counts[near] / (1 + (distances / CELL_M) ** 2)
+    weights /= weights.sum(axis=1, keepdims=True)
+    terms = np.dstack([np.ones(near.shape), (centres[near] - centres[:, None])])
+    weighted = terms.mT * weights[:, None]
+    # The ridge keeps the slope level in a direction in which the neighbours have no spread.
+    return np.linalg.solve(weighted @ terms + np.diag([0, 1, 1]) * (CELL_M / 10) ** 2, weighted @ measured_m[near])
+
+
 def refine(points: np.ndarray, stretch: np.ndarray, measured_m: np.ndarray) -> np.ndarray:
     """A shift for each point from that of each stretch: the trend around it, plus what the stretch adds.
 
@@ -229,17 +244,9 @@ def refine(points: np.ndarray, stretch: np.ndarray, measured_m: np.ndarray) -> n
     """
     counts = np.bincount(stretch)
     centres = np.column_stack([np.bincount(stretch, axis) for axis in points.T]) / counts[:, None]
-    known = np.flatnonzero(np.isfinite(measured_m[:, 0]))
-    distances, near = KDTree(centres[known]).query(centres, list(range(1, min(len(known), NEIGHBOURS) + 1)))
-    near = known[near]
-    weights = counts[near] / (1 + (distances / CELL_M) ** 2)
-    weights /= weights.sum(axis=1, keepdims=True)
-    terms = np.dstack([np.ones(near.shape), (centres[near] - centres[:, None]) / CELL_M])
-    weighted = terms.mT * weights[:, None]
-    # The ridge keeps the slope level in a direction in which the neighbours have no spread.
-    trend = np.linalg.solve(weighted @ terms + np.diag([0, 0.01, 0.01]), weighted @ measured_m[near])
+    trend = _trends(centres, counts, measured_m)
     own = np.nan_to_num(measured_m - trend[:, 0]) * (counts / (counts + 3))[:, None]
-    along = np.einsum("ni,nij->nj", (points - centres[stretch]) / CELL_M, trend[stretch, 1:])
+    along = np.einsum("ni,nij->nj", points - centres[stretch], trend[stretch, 1:])
     return (trend[:, 0] + own)[stretch] + along
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from ..modules import Modules, sides
+from ..modules import Modules, outlines, sides
 from . import align
 from .footprint import trusted
 from .paint import Layout
@@ -18,6 +18,8 @@ from .paint import Layout
 REACH_M = 12
 # Two outlines are one module if their centres are within this share of its sides, and their widths agree as well.
 SAME_PLACE, SAME_WIDTH = 0.4, 0.25
+# A tracker at 65° looks this much narrower than a flat one.
+MAX_TILT_RATIO = 2.4
 # A drawing that fits this near to where it lies was drawn there.
 IN_PLACE_M = 0.6
 # Outlines that are off by less than a pixel of the detector stay exactly as they were given.
@@ -94,14 +96,12 @@ def pair_modules(modules: Modules, others: np.ndarray, expected_m: np.ndarray) -
     centres, vectors = modules.centres, sides(modules.corners)
     other_centres = others.mean(axis=1)
     tree = KDTree(other_centres, balanced_tree=False)
-    distances, nearest = tree.query(centres + expected_m)
-    untilted = centres + _tilt_offsets(modules, _size_ratios(vectors, others[nearest])[:, 1], distances < 1.5)
     stretch = align.stretch_of(centres, modules.table)
     to_sides = np.linalg.inv(vectors)
 
     def paired(shift_m: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        nearest = tree.query(untilted + shift_m)[1]
-        offsets = other_centres[nearest] - untilted
+        nearest = tree.query(centres + shift_m)[1]
+        offsets = other_centres[nearest] - centres
         apart = np.abs(np.einsum("ni,nij->nj", offsets - shift_m, to_sides)).max(axis=1)
         return np.where(apart < within, nearest, -1), offsets, apart
 
@@ -122,12 +122,18 @@ def _size_ratios(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(sides(others) @ np.linalg.inv(vectors)).max(axis=1)
 
 
-def _tilt_offsets(modules: Modules, ratios: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """How far each centre moves when its table turns about its axis until it looks as wide as the other does."""
-    tables = pd.DataFrame({"ratio": np.where(near, ratios, np.nan), "tier": modules.tier}).groupby(modules.table)
+def tilted_like(modules: Modules, others: np.ndarray) -> Modules:
+    """The addressed modules with each table turned about its axis until it looks as wide as the others near it."""
+    centres, vectors = modules.centres, sides(modules.corners)
+    nearest = KDTree(others.mean(axis=1), balanced_tree=False).query(centres)[1]
+    along, across = _size_ratios(vectors, others[nearest]).T
+    alike = (np.abs(along - 1) < SAME_WIDTH / 2) & (np.abs(np.log(across)) < np.log(MAX_TILT_RATIO))
+    tables = pd.DataFrame({"ratio": np.where(alike, across, np.nan), "tier": modules.tier}).groupby(modules.table)
     ratio = tables["ratio"].transform("median").fillna(1).to_numpy()
     from_axis = modules.tier - (tables["tier"].transform("min") + tables["tier"].transform("max")).to_numpy() / 2
-    return sides(modules.corners)[:, 1] * ((ratio - 1) * from_axis)[:, None]
+    centres = centres + vectors[:, 1] * ((ratio - 1) * from_axis)[:, None]
+    vectors[:, 1] *= ratio[:, None]
+    return replace(modules, corners=outlines(centres, vectors))
 
 
 def at_others(modules: Modules, partner: np.ndarray, shift_m: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -145,7 +151,10 @@ def at_others(modules: Modules, partner: np.ndarray, shift_m: np.ndarray, others
 def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) -> tuple[Modules, list[str]]:
     """The given modules, moved table by table onto the detected and addressed ones, and what to tell the user."""
     kept = "The given modules were used where they lie, because {}. Check them against the raster."
-    fit = fit_drawing(detected.corners, footprint, Layout(given.corners)) if len(given) and len(detected) else None
+    fit = None
+    if len(given) and len(detected):
+        detected = tilted_like(detected, given.corners)
+        fit = fit_drawing(detected.corners, footprint, Layout(given.corners))
     if fit is None:
         return given, [kept.format("no modules were detected near them")]
     if fit.ambiguous:

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from ..errors import AlignmentError
 from ..layout import align
 from ..layout.footprint import covers, merged, trusted
-from ..layout.match import REACH_M, at_others, fit_layouts, pair_modules
+from ..layout.match import REACH_M, at_others, fit_layouts, pair_modules, tilted_like
 from ..layout.paint import Layout
 from ..modules import GIVEN, Modules
 from ..raster.frame import Frame
@@ -93,12 +93,14 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
             raise other_plant
         return np.zeros(0, int), np.zeros((len(corners), 2))
     known = None if previous.footprint is None else trusted(previous.footprint, corners)[0]
+    modules = tilted_like(modules, corners)
     fit = fit_layouts(modules.corners, footprint, Layout(corners, known))
     if fit is None:
         raise other_plant
     expected_m = (fit.least() if previous.same_flight else fit).at(modules.centres)
     partner, shift_m = pair_modules(modules, corners, expected_m)
-    agreeing = ((partner >= 0) & (np.abs(shift_m - expected_m).max(axis=1) < MAX_PULL_M)).sum()
+    pull_m = np.linalg.norm(corners[partner].mean(axis=1) - modules.centres - expected_m, axis=1)
+    agreeing = ((partner >= 0) & (pull_m < MAX_PULL_M)).sum()
     if not agreeing:
         raise other_plant
     moves_m = -at_others(modules, partner, shift_m, corners)
@@ -111,7 +113,8 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
     if fit.ambiguous and not previous.same_flight:
         raise AlignmentError(
             f"This flight fits {previous.path} equally well one row or module further on, so its ids can't be kept "
-            "safely. Include a corner of the array in the flight, or write to a new file without --previous."
+            "safely. Check that it is the same plant and that the flight has a corner of the array, or write to a new "
+            "file without --previous."
         )
     return partner, moves_m
 

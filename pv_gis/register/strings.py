@@ -12,7 +12,6 @@ import shapely
 
 from ..errors import AlignmentError, LayerError
 from ..layout import align
-from ..layout.footprint import merged
 from ..layout.match import REACH_M, fit_drawing
 from ..layout.paint import Layout
 from ..modules import Modules
@@ -49,7 +48,7 @@ def name_strings(
     is_string = names["string_id"].notna().to_numpy()
     guides = shapes[is_string if is_string.any() else names["inverter"].notna()]
     loose = bool(np.median(2 * shapely.area(guides) / shapely.length(guides)) > MAX_TABLE_WIDTH_M)
-    fit = fit_drawing(modules.corners, footprint, Layout(merged(guides)), loose)
+    fit = fit_drawing(modules.corners, footprint, Layout(shapely.union_all(guides)), loose)
     refusal = (
         f"{path} doesn't fit the modules within {REACH_M} m of where it lies. Check that it is this plant's "
         "drawing, and that it is in the thermal raster's coordinate system or names its own."
@@ -66,7 +65,8 @@ def name_strings(
         result[column] = labels[owner]
         for offset in fit.rivals_m[:: 1 + len(fit.rivals_m) // MAX_RIVALS]:
             rival = _owners(shapes[rows], places + offset)
-            unsure |= (rival >= 0) & (labels[rival] != labels[owner])
+            # Within a loose outline, many shifts fit and give the same name.
+            unsure |= ((rival >= 0) | (not loose)) & (labels[rival] != labels[owner])
     named = result.notna().any(axis=1).to_numpy()
     seen = shapely.transform(footprint, lambda xy: xy + fit.typical_m)
     drawn_m2 = shapely.area(guides[shapely.contains(seen, guides)]).sum()

@@ -17,6 +17,8 @@ POINTS_PER_SIDE = 8
 NOISE = 9.0
 # More than the places in reach at which a regular array fits: 3 rows × 27 modules, and one tier off.
 MAX_PEAKS = 256
+# A module on its outline scores about 0.4. Grass stays under this, and under twice as much for a single module.
+MIN_STRENGTH = 0.15
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,21 @@ class Edges:
         picture = cv2.addWeighted(self.cos[window], direction.real, self.sin[window], direction.imag, 0)
         return cv2.matchTemplate(picture, template, cv2.TM_CCORR)
 
+    def peaks(self, strength: np.ndarray, corners: np.ndarray) -> np.ndarray:
+        """East, north and height of the clear maxima in these modules' `match`, to a fraction of a pixel."""
+        highest = (strength == cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > MIN_STRENGTH)
+        rows, cols = np.argwhere(highest[1:-1, 1:-1]).T + 1
+        best = np.argsort(-strength[rows, cols])[:MAX_PEAKS]
+        rows, cols = rows[best], cols[best]
+        top = strength[rows, cols]
+        before = np.column_stack([strength[rows - 1, cols], strength[rows, cols - 1]])
+        after = np.column_stack([strength[rows + 1, cols], strength[rows, cols + 1]])
+        pixels = np.column_stack([rows, cols]) + (after - before) / (2 * (2 * top[:, None] - before - after) + 1e-9)
+        shifts_m = to_shift(pixels, len(strength), PX_PER_M)
+        x, y = np.moveaxis(self.tile.to_pixels(corners.mean(axis=1) + shifts_m[:, None]).astype(int), -1, 0)
+        shown = self.tile.valid[y, x].sum(axis=1).clip(1)
+        return np.column_stack([shifts_m, top]).astype(np.float32)[top > MIN_STRENGTH * (shown + np.sqrt(shown))]
+
 
 def _splat(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first pixel of the smallest picture that holds the points, and their weights shared among its pixels."""
@@ -75,16 +92,3 @@ def _splat(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndar
     x, y = part.T
     shares = np.stack([(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y]) * weights
     return origin, np.bincount(index.ravel(), shares.ravel(), height * width).reshape(height, width).astype(np.float32)
-
-
-def peaks(strength: np.ndarray, least: float) -> np.ndarray:
-    """East, north and strength of the highest local maxima in a picture of shifts, to a fraction of a pixel."""
-    highest = (strength == cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > least)
-    rows, cols = np.argwhere(highest[1:-1, 1:-1]).T + 1
-    best = np.argsort(-strength[rows, cols])[:MAX_PEAKS]
-    rows, cols = rows[best], cols[best]
-    top = strength[rows, cols]
-    before = np.column_stack([strength[rows - 1, cols], strength[rows, cols - 1]])
-    after = np.column_stack([strength[rows + 1, cols], strength[rows, cols + 1]])
-    pixels = np.column_stack([rows, cols]) + (after - before) / (2 * (2 * top[:, None] - before - after) + 1e-9)
-    return np.column_stack([to_shift(pixels, len(strength), PX_PER_M), top]).astype(np.float32)

@@ -23,7 +23,7 @@ from ..raster.source import Raster
 from ..raster.tiles import patch_around, read_tile
 from ..work import Work
 from .colours import Colours
-from .edges import PX_PER_M, Edges, peaks
+from .edges import PX_PER_M, Edges
 
 REACH_M = 8
 # Cells a side that are read together, so that the reach around them adds little.
@@ -32,8 +32,6 @@ CELLS_PER_READ = 3
 MAX_GSD_M = 1 / PX_PER_M
 # Less than half of any module's width, so that a table can't slip to the next.
 MAX_REFINE_M = 0.4
-# Grass and gravel stay under this share of a perfect match of edges; tables reach 0.3 to 0.7.
-MIN_STRENGTH = 0.15
 # A module whose outline lies on edges counts about as much as one whose colour is right.
 MODULE_M2 = 2.0
 
@@ -149,7 +147,7 @@ def _score(raster: Raster, footprint: shapely.Geometry, cells: list[_Cell]) -> _
     all_peaks, by_edges, views, placements = [], [], [], []
     for cell in cells:
         matches = [edges.match(corners, REACH_M) for corners in cell.stretches]
-        all_peaks += [peaks(match / len(one), MIN_STRENGTH) for match, one in zip(matches, cell.stretches, strict=True)]
+        all_peaks += map(edges.peaks, matches, cell.stretches)
         by_edges.append(align.crests(np.sum(matches, axis=0), PX_PER_M // align.PX_PER_M))
         views.append(align.View(blurred(paint(cell.around, cell.box)), paint(footprint, cell.box)))
         # Edges alone may put a table one tier off, if its seams are faint and a shadow hides one side.
