@@ -91,10 +91,9 @@ def describe(crops: np.ndarray) -> Faces:
     # Only a summit counts, so that warm ground or a neighbour's spot can't reach in over the frame.
     heights = ((tall - body) * (tall >= cv2.dilate(tall, None))).reshape(crops.shape)
     # A hot cell at the edge outshines the frame, and may peak on it.
-    for edge, frame in ((6, 5), (-7, -6)):
-        heights[:, edge] = np.maximum(heights[:, edge], heights[:, frame])
-    for edge, frame in ((4, 3), (-5, -4)):
-        heights[:, :, edge] = np.maximum(heights[:, :, edge], heights[:, :, frame])
+    for lines_of, inset in ((heights, 6), (heights.swapaxes(1, 2), 4)):
+        for side in (lines_of, lines_of[:, ::-1]):
+            side[:, inset] = side[:, inset - 2 : inset + 1].max(axis=1)
     heights = cv2.dilate(heights.reshape(tall.shape), np.ones((CELL_PX, CELL_PX), np.uint8), anchor=(0, 0))
     body, heights = body.reshape(crops.shape), heights.reshape(crops.shape)
     cells, body = _cells(crops), _cells(body)

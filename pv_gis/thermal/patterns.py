@@ -18,7 +18,7 @@ from .standard import PATTERNS, Standard
 
 # Each in units of its own usual value in the crowd around the module.
 SPOT_SCATTERS = 2.2
-BAND_SCATTERS = 8.0
+BAND_SCATTERS = 7.0
 ROUGH_SCATTERS = 2.5
 PATCH_SCATTERS = 5.0
 # The second difference from cell to cell, as a share of the range: 0.3 or more at a step, under 0.25 in a glint.
@@ -94,7 +94,7 @@ def _bands(faces: Faces, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     """The step between a module's thirds, how many of them are warm, and how warm."""
     columns = np.sort(faces.body.reshape(-1, 2, CELLS[0] // 2, CELLS[1]), axis=2)[:, :, 2:4].mean(axis=2)
     columns -= _template(columns, peers)
-    bands = (columns[..., ::2] + columns[..., 1::2]) / 2
+    bands = np.maximum(columns[..., ::2], columns[..., 1::2])
     low, middle, high = np.moveaxis(np.sort(bands, axis=2), 2, 0)
     # An even slope across the module gives equal gaps between its thirds, and so no step.
     step = np.abs(high - 2 * middle + low)
@@ -149,13 +149,18 @@ def find_patterns(
     # These measures are smoothed, and so read low. The caller holds the final ΔT against the standard.
     least = {pattern: 0.6 * standard.least_k(pattern) * sun for pattern in PATTERNS}
     seen, level = np.isfinite(faces.level), faces.level - warmth
-    beyond = _adjoining(faces.edges() + level[:, None, None], links) - level[:, None, None]
     crowds = Crowds(places(modules.centres, modules.block))
     rough = faces.roughness > ROUGH_SCATTERS * crowds.usual(faces.roughness)
     peers = find_peers(modules, np.arange(len(modules)), seen & ~rough)
     alike = _alike(level, peers)
     reference = quantiles(pick(faces.mean - warmth, alike))[0]
     above = faces.level - quantiles(pick(level, alike))[0]
+    # What a module's warm part must exceed: the warmer peers, who may be on that side of a stitching step, ...
+    warmer_peers = quantiles(pick(level, peers), (0.75,))[0] - level
+    # ... and the near edges of the modules that adjoin it.
+    edges = faces.edges()
+    edges += level[:, None, None] - _template(edges, peers)
+    beyond = _adjoining(edges, links) - level[:, None, None]
 
     usual_spot = crowds.usual(faces.spots.max(axis=(1, 2)))
     spot_limit = np.maximum(SPOT_SCATTERS * usual_spot, np.minimum(least["hot_spot"], least["junction_box"]))
@@ -164,18 +169,17 @@ def find_patterns(
     spread, sharp = _patches(faces)
     top = faces.body.max(axis=(1, 2))
     patch_limit = np.maximum(PATCH_SCATTERS * crowds.usual(spread), least["hot_spot"])
-    patched = (spread > patch_limit) & (top + above - warmth > patch_limit)
+    patched = np.minimum(spread, top - warmer_peers) > patch_limit
     glint = patched & ~sharp
     near_glint = glint | (_highest_adjoining(glint, links) > 0)
-    # Behind a stitching step, the next module is as warm as the warm part of this one.
     own_patch = patched & sharp & ~near_glint & (np.fmax.reduce(beyond, axis=(1, 2)) < 0.4 * top)
 
     step, substrings, band = _bands(faces, peers)
     band_limit = np.maximum(BAND_SCATTERS * crowds.usual(step), least["substring"])
     # An adjoining module with a fault of its own says nothing about steps.
-    plain = np.where(rough | (spot_kind != ""), np.nan, 0)[:, None, None]
-    goes_on = np.fmax.reduce(_adjoining(faces.edges() + level[:, None, None] + plain, links), axis=(1, 2)) - level
-    substring = (step > band_limit) & (band + above > band_limit) & ~(goes_on > 0.6 * band)
+    edges[rough | (spot_kind != "")] = np.nan
+    goes_on = np.fmax(np.fmax.reduce(_adjoining(edges, links), axis=(1, 2)) - level, warmer_peers)
+    substring = (step > band_limit) & (band + above > band_limit) & ~(goes_on > 0.7 * band)
 
     excess, lift = faces.mean - reference, faces.mean - faces.level
     patchwork = rough & (excess > least["patchwork"]) & (faces.roughness > 0.1 * lift)
