@@ -43,7 +43,7 @@ def _holds_more(
     going_on = [run, *(earlier.runs if earlier else [])]
     others = {old["survey"] for old in runs if not any(_is_of(old, new.get("flight")) for new in going_on)} - {None}
     is_register = len(others) > (1 if unrelated else 0)
-    annotated = surveys.annotations(db) - (surveys.annotations(earlier.db) if earlier else set())
+    annotated = surveys.edited_rows(db) - (surveys.edited_rows(earlier.db) if earlier else set())
     return is_register or bool(annotated) or any(layer.has_edits for layer in unrelated)
 
 

@@ -64,7 +64,7 @@ def next_run(run: Run, earlier: list[Run], inspected: bool, same_flight: bool) -
     )
 
 
-def annotations(db: sqlite3.Connection) -> set[tuple[Any, ...]]:
+def edited_rows(db: sqlite3.Connection) -> set[tuple[Any, ...]]:
     """The rows of the logs that a person changed or added."""
     found = set()
     for log in LOGS:

@@ -110,7 +110,9 @@ def _flag(shape: str, colour: str, rim: str, size_mm: float) -> tuple[Element, .
         for ink, width_mm in ((rim, 1.1), (colour, 0.7))
     )
     settings = {"name": shape, "color": rgba(colour), "outline_color": rgba(rim), "outline_width": 0.3, "size": size_mm}
-    marker = symbol_layer("SimpleMarker", settings, size=f"{size_mm} * (@map_scale > {2 * CLOSE})")
+    # Smaller over a large plant, which has hundreds of them.
+    size = f"if(@map_scale > {2 * CLOSE}, {size_mm} * clamp(0.6, {FAR // 2} / @map_scale, 1), 0)"
+    marker = symbol_layer("SimpleMarker", settings, size=size)
     centre = {"point_on_surface": 1, "point_on_all_parts": 0}
     return *lines, symbol_layer("CentroidFill", centre, node("symbol", marker, name="@marker", type="marker", alpha=1))
 

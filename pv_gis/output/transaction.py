@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import sqlite3
 import uuid
@@ -40,7 +41,8 @@ def explained(path: Path, error_type: type[OutputError | LayerError]) -> Iterato
         cause = _CAUSES.get(primary_code, f"can't be used ({error}). Choose another file.")
         raise error_type(f"{path} {cause}") from error
     except OSError as error:
-        raise error_type(f"{path} can't be used: {error.strerror}. Choose another place.") from error
+        cause = f"can't be used: {error.strerror}. Choose another place."
+        raise error_type(f"{path} {_CAUSES[sqlite3.SQLITE_FULL] if error.errno == errno.ENOSPC else cause}") from error
 
 
 def connect(path: Path, wait_s: float) -> closing[sqlite3.Connection]:

@@ -7,6 +7,7 @@ import shapely
 from registers import draw, edit, kept, stored, validate
 
 from pv_gis import detect_panels, inspect_plant
+from pv_gis.output.schema import LAYERS
 from pv_gis.simulate.files import write_thermal
 from pv_gis.simulate.plant import make_plant
 
@@ -66,6 +67,11 @@ def test_the_users_work_outlives_every_kind_of_run(flights, worked_on):
         assert shapely.contains(stored(path, "panels").geometry[30], findings[findings.source == "user"].geometry).all()
         assert list(stored(path, "observations").groupby("survey").size()) == [150, 150]
         validate(path)
+
+
+def test_no_column_of_the_product_passes_for_the_users_own(worked_on):
+    for layer, columns in LAYERS.items():
+        assert set(stored(worked_on, layer)) - {"geometry", "serial"} == set(columns)
 
 
 def test_a_corrected_layer_can_be_given_back_from_the_output_itself(flights, worked_on):
