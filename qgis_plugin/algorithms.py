@@ -15,6 +15,7 @@ from qgis.core import (
     QgsProcessingOutputRasterLayer,
     QgsProcessingOutputVectorLayer,
     QgsProcessingUtils,
+    QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
 )
@@ -55,6 +56,7 @@ class JobAlgorithm(Algorithm):
         super().__init__(job.replace(" ", "_"), CATALOGUE[job].page)
         self.job, self.entry, self.fields = job, CATALOGUE[job], job_fields(job)
         self.results: dict[str, Any] = {}
+        self.open_in: QgsProject | None = None
 
     def createInstance(self) -> JobAlgorithm:
         return JobAlgorithm(self.job)
@@ -87,6 +89,8 @@ class JobAlgorithm(Algorithm):
         except BadInput as error:
             raise self.refusal(str(error)) from None
         self.results = {field.name: given[0] for field, given in values if field.spec.kind.startswith("output")}
+        # Set where the user ticked "Open output file after running algorithm".
+        self.open_in = getattr(parameters.get("OUTPUT"), "destinationProject", None)
         output = self.results.get("OUTPUT", "")
         self.results.update({f"{name.upper()}_LAYER": f"{output}|layername={name}" for name in self.entry.layers})
         if self.job == "simulate":
@@ -159,17 +163,14 @@ class JobAlgorithm(Algorithm):
     def _show_plant(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
         output = self.results["OUTPUT"]
         shown = refresh(Path(output), context.project())
-        # Where the user asked to open the output, Processing has noted the file, which would give only one layer.
-        pending = context.layersToLoadOnCompletion()
-        asked = [name for name in pending if Path(name).expanduser().absolute() == Path(output)]
-        if not asked:
+        if self.open_in is None:
             return
-        project = pending.pop(asked[0]).project
-        context.setLayersToLoadOnCompletion(pending)
         names = [name for name in self.entry.layers if name not in shown]
         layers = [QgsVectorLayer(self.results[f"{name.upper()}_LAYER"], name, "ogr") for name in names]
         is_temporary = Path(QgsProcessingUtils.tempFolder()) in Path(output).parents
-        load_as_group(layers, tr("Inspection (temporary)") if is_temporary else Path(output).stem, project, context)
+        load_as_group(
+            layers, tr("Inspection (temporary)") if is_temporary else Path(output).stem, self.open_in, context
+        )
         if is_temporary:
             feedback.pushWarning(tr("This result is deleted when QGIS closes. To keep it, choose a GeoPackage."))
 

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
@@ -152,6 +153,9 @@ def _text(
     context: QgsProcessingContext,
     feedback: QgsProcessingFeedback,
 ) -> str:
+    if isinstance(value, QgsProcessingOutputLayerDefinition):
+        # Only its path: Processing would open the file as one unstyled layer, and complain of it after a failure.
+        value = value.sink
     read, alone = QgsProcessingParameters, {parameter.name(): value}
     if spec.kind == "flag":
         return "true" * read.parameterAsBoolean(parameter, alone, context)

@@ -14,7 +14,7 @@ from .base import ICON, TITLE, tr
 from .catalogue import CATALOGUE
 from .core.pv_gis import __version__
 from .environment import core_python
-from .review import review_findings
+from .review import close_review, review_findings
 from .setup import SetupAlgorithm
 
 
@@ -89,6 +89,7 @@ class Plugin:
 
     def unload(self) -> None:
         if self.menu is not None:
+            close_review(self.iface)
             self.iface.removeToolBarIcon(self.menu.actions()[0])
             self.iface.pluginMenu().removeAction(self.menu.menuAction())
             self.menu.deleteLater()
