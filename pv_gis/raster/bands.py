@@ -11,7 +11,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from ..errors import OptionError, RasterError
-from .palettes import GREY, find_palette
+from .palettes import GREY, Palette, find_palette
 from .pixels import Border, Pixels, near
 from .sample import Sample, has_mask_band
 from .units import COUNTS, DEGREES, NO_TEMPERATURES, Scale, find_scale, polarity
@@ -40,20 +40,17 @@ def _colour_bands(dataset: DatasetReader) -> tuple[int, ...]:
     return tuple(dataset.colorinterp.index(colour) + 1 for colour in _RGB) if named else (1, 2, 3)
 
 
-def _fills(raw: np.ndarray) -> list[float]:
-    """The usual fills that are far more common among the values than the values next to them."""
-    if not len(raw):
-        return []
-    low, high = raw.min(), raw.max()
-    found = []
-    for fill in (
-        np.array([fill for fill in USUAL_FILLS if low - 0.01 <= fill <= high + 0.01]).astype(raw.dtype).tolist()
-    ):
-        same = raw == fill
-        if same.mean() > 0.001:
-            rest = raw[~same][::5].astype(float)
-            reach = 0.05 * np.ptp(np.percentile(rest, [2, 98])) if len(rest) else 0
-            if (np.abs(rest - fill) <= reach).sum() * 5 < 0.1 * same.sum() or same.mean() > 0.2:
+def _fills(raw: np.ndarray, rim: np.ndarray) -> list[float]:
+    """The usual fills that lie flat on the rim, or are far more common in `raw` than the values next to them."""
+    found, some = [], raw[::5].astype(np.float32)
+    for fill in USUAL_FILLS:
+        same = some == np.float32(fill)
+        share = same.sum() / max(len(some), 1)
+        if share > 0.2 or (rim.astype(np.float32) == np.float32(fill)).all(axis=(0, 2)).sum() > 1:
+            found.append(fill)
+        elif share > 0.001:
+            reach = 0.05 * np.ptp(np.percentile(some[~same], [2, 98]))
+            if (np.abs(some[~same] - fill) <= reach).sum() < 0.1 * same.sum():
                 found.append(fill)
     return found
 
@@ -69,30 +66,39 @@ def _border(rim: np.ndarray, gsd_m: float) -> Border | None:
 
 
 def _with_validity(pixels: Pixels, dataset: DatasetReader, sample: Sample, gsd_m: float) -> tuple[Pixels, np.ndarray]:
-    """The pixels with their no-data, fill and border, and the sample's valid values as (bands, 1, N)."""
+    """The pixels with their no-data, fill and border, and where the sample is valid."""
     rows = np.subtract(pixels.bands, 1)
-    raw, nodata = sample.raw[rows], dataset.nodatavals[rows[0]]
+    raw, rim, nodata = sample.raw[rows], sample.rim[rows], dataset.nodatavals[rows[0]]
     declared = [] if nodata is None or not pixels.limits[0] < nodata < pixels.limits[1] else [nodata]
     if dataset.colorinterp[0] == ColorInterp.palette:
         declared += [index for index, (*_, opacity) in dataset.colormap(1).items() if not opacity]
     pixels = replace(pixels, masked=has_mask_band(dataset), nodata=tuple(declared))
     alpha_row = (pixels.alpha or 1) - 1
     valid = pixels.valid(raw, sample.raw[alpha_row]) & sample.unmasked
+    rim_valid = (pixels.valid(rim, sample.rim[alpha_row]) & sample.rim_unmasked).all(axis=1)
     if raw.dtype != np.uint8:
-        pixels = replace(pixels, nodata=(*declared, *_fills(raw[0][valid & (raw == raw[0]).all(axis=0)])))
+        fills = _fills(raw[0][valid & (raw == raw[0]).all(axis=0)], rim[:, rim_valid])
+        pixels = replace(pixels, nodata=(*declared, *fills))
         valid &= pixels.valid(raw, sample.raw[alpha_row])
+        if len(rows) == 3:
+            brightest = raw.max(where=valid, initial=0).item()
+            pixels = replace(pixels, white=next((w for w in (1, 255, 4095, 16383) if brightest <= w), 65535))
     else:
         # JPEG doesn't keep a no-data value exactly, so it is no better than none.
         lossy = "JPEG" in dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", dataset.driver)
-        undeclared = sample.unmasked.all() and pixels.valid(sample.rim[rows], sample.rim[alpha_row]).all()
-        if (undeclared or (lossy and declared)) and (border := _border(sample.rim[rows], gsd_m)):
+        if (rim_valid.all() or (lossy and declared)) and (border := _border(rim, gsd_m)):
             pixels = replace(pixels, border=border, nodata=() if lossy else pixels.nodata)
             valid &= ~near(raw, border.level)
-    raw = raw[:, valid][:, None]
-    if len(rows) == 3 and raw.size and raw.dtype != np.uint8:
-        brightest = float(raw.max())
-        pixels = replace(pixels, white=next((w for w in (1, 255, 4095, 16383) if brightest <= w), 65535))
-    return pixels, raw
+    return pixels, valid
+
+
+def _palette(pixels: Pixels, sample: Sample, valid: np.ndarray, table: np.ndarray | None) -> Palette | None:
+    raw = sample.raw[np.subtract(pixels.bands, 1)].reshape(len(pixels.bands), 1, -1)
+    return (
+        find_palette(replace(pixels, lookup=table).decode(raw.compress(valid.ravel(), axis=2))[0])
+        if valid.any()
+        else GREY
+    )
 
 
 def _colour_table(dataset: DatasetReader) -> np.ndarray | None:
@@ -118,9 +124,8 @@ def _thermal_bands(dataset: DatasetReader, sample: Sample, alpha: int | None) ->
 
 
 def _from_colours(
-    pixels: Pixels, dataset: DatasetReader, raw: np.ndarray, table: np.ndarray | None, unit: str | None
+    pixels: Pixels, dataset: DatasetReader, palette: Palette | None, table: np.ndarray | None, unit: str | None
 ) -> tuple[Pixels, Scale]:
-    palette = find_palette(replace(pixels, lookup=table).decode(raw)[0] if raw.size else raw.reshape(0, 3))
     if palette is None and unit not in ("white-hot", "black-hot"):
         raise RasterError(
             f"{pixels.path} is a true-colour picture, not a thermal one. {_SWAPPED} Give the thermal one first, and "
@@ -148,14 +153,14 @@ def thermal_pixels(
     """How to read a thermal raster, and what its values then are."""
     alpha = _alpha_band(dataset, sample)
     pixels = Pixels(Path(dataset.name), dataset.shape, block, _thermal_bands(dataset, sample, alpha), alpha)
-    pixels, raw = _with_validity(pixels, dataset, sample, gsd_m)
+    pixels, valid = _with_validity(pixels, dataset, sample, gsd_m)
     table = _colour_table(dataset)
     # With a scale or a unit, a colour table is only how the values are shown.
     has_scale = dataset.scales[0] != 1 or dataset.offsets[0] != 0 or unit in DEGREES or unit in COUNTS
     if len(pixels.bands) == 3 or (table is not None and not has_scale):
-        pixels, scale = _from_colours(pixels, dataset, raw, table, unit)
+        pixels, scale = _from_colours(pixels, dataset, _palette(pixels, sample, valid, table), table, unit)
     else:
-        scale = find_scale(dataset, pixels.bands[0], raw.ravel(), gsd_m, unit)
+        scale = find_scale(dataset, pixels.bands[0], sample.raw[pixels.bands[0] - 1], valid, gsd_m, unit)
     if scale.celsius:
         low, high = sorted((limit - scale.offset) / scale.gain for limit in MEASURABLE_C)
         pixels = replace(pixels, limits=(low, high))
@@ -169,8 +174,8 @@ def rgb_pixels(dataset: DatasetReader, block: tuple[int, int], sample: Sample, g
     if table is not None or dataset.count - bool(alpha) >= 3:
         bands = _colour_bands(dataset) if table is None else (1,)
         pixels = Pixels(Path(dataset.name), dataset.shape, block, bands, alpha, colour=True, lookup=table)
-        pixels, raw = _with_validity(pixels, dataset, sample, gsd_m)
-        palette = find_palette(pixels.decode(raw)[0]) if raw.size else None
+        pixels, valid = _with_validity(pixels, dataset, sample, gsd_m)
+        palette = _palette(pixels, sample, valid, table) if valid.any() else None
         if palette is None or palette.name is None:
             return pixels
         problem = "is grey" if palette is GREY else f"is in false colours (like the {palette.name} palette)"

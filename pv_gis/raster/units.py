@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pyproj import CRS
 from rasterio.io import DatasetReader
 
 from ..errors import RasterError
@@ -34,10 +35,10 @@ USUAL_C = {
     "kelvin": ((-30, -15, -5), (65, 80, 95)),
     "centikelvin": ((-15, 0, 5), (65, 80, 95)),
 }
-# Heights change little from a point to one 25 cm away, and by a table's height at most within 8 m. In sunshine,
-# temperatures change more.
-NEAR_M, SMOOTH_STEP = 0.25, 0.1
-AROUND_M, SMOOTH_SPREAD = 8.0, 3.5
+# Over 25 cm heights hardly bend, and within 8 m they differ by a table's height and a slope. In sunshine,
+# temperatures vary more. Pairs of the most bend and the most spread: the second is smoother than any camera's noise.
+NEAR_M, AROUND_M = 0.25, 8.0
+SMOOTH = ((0.15, 3.5), (0.03, 6.0))
 NO_TEMPERATURES = "Modules and patterns are found, but temperatures stay empty."
 
 
@@ -67,14 +68,20 @@ def _declared_unit(metadata: dict[str, str]) -> str | None:
     return None
 
 
-def _is_smooth(values: np.ndarray, gsd_m: float) -> bool:
-    """Whether rows of values, end to end, vary as little as heights in metres do."""
-    lag, run = max(round(NEAR_M / gsd_m), 1), min(round(AROUND_M / gsd_m), len(values))
-    if len(values) <= lag:
-        return True
-    spreads = np.ptp(values[: len(values) // run * run].reshape(-1, run), axis=1)
-    steps = np.abs(values[lag:] - values[:-lag])[::7]
-    return bool(np.median(steps) < SMOOTH_STEP and np.percentile(spreads, 75) < SMOOTH_SPREAD)
+def _relief(raw: np.ndarray, valid: np.ndarray, gsd_m: float) -> np.ndarray:
+    """How much a sample's patches typically bend over `NEAR_M`, and spread over `AROUND_M`."""
+    lag, side = max(round(NEAR_M / gsd_m), 1), round(AROUND_M / gsd_m)
+    patches = np.where(valid, raw, np.nan)[:, :side:2, :side].astype(np.float32)
+    bends = np.abs(np.diff(patches[..., ::lag], 2))
+    spreads = np.fmax.reduce(patches, axis=(1, 2)) - np.fmin.reduce(patches, axis=(1, 2))
+    if np.isnan(bends).all():
+        return np.zeros(2)
+    return np.array([np.nanmedian(bends), np.nanpercentile(spreads, 75)])
+
+
+def _is_smooth(relief: np.ndarray) -> bool:
+    """Whether values vary as little as heights in metres do."""
+    return bool((np.abs(relief) < SMOOTH).all(axis=1).any())
 
 
 def _to_celsius(unit: str, gain: float, offset: float) -> tuple[float, float]:
@@ -94,17 +101,19 @@ def polarity(dataset: DatasetReader, band: int, unit: str | None, what: str, whi
     return Scale(note=f"is {what}, read as white-hot. {NO_TEMPERATURES}{hint}")
 
 
-def find_scale(dataset: DatasetReader, band: int, raw: np.ndarray, gsd_m: float, unit: str | None) -> Scale:
-    """The scale of a band, from `--unit`, else the metadata, else the range of `raw`, a sample of its valid values."""
+def find_scale(
+    dataset: DatasetReader, band: int, raw: np.ndarray, valid: np.ndarray, gsd_m: float, unit: str | None
+) -> Scale:
+    """The scale of a band, from `--unit`, else the metadata, else the range of `raw`, a sample's patches."""
     path, metadata = Path(dataset.name), _metadata(dataset, band)
     gain, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
     scaled = (gain, offset) != (1, 0)
     stated = unit or _declared_unit(metadata)
-    if not len(raw):
+    if not valid.any():
         return Scale(note="holds no data where it was sampled, so its unit is unknown.")
+    values = raw[valid].astype(np.float32)
     if stated in ("white-hot", "black-hot") or (raw.dtype == np.uint8 and not scaled and not stated):
-        return polarity(dataset, band, unit, "a grey picture", 255.0 if raw.dtype == np.uint8 else float(raw.max()))
-    values = raw.astype(np.float32)
+        return polarity(dataset, band, unit, "a grey picture", 255.0 if raw.dtype == np.uint8 else float(values.max()))
     levels = np.percentile(values[::3], [2, 50, 98]).astype(float)
     span = "values from {:.5g} to {:.5g}".format(*levels[::2] * gain + offset)
 
@@ -115,12 +124,12 @@ def find_scale(dataset: DatasetReader, band: int, raw: np.ndarray, gsd_m: float,
         note = f"has {span}, which no plant can have in {stated}. {NO_TEMPERATURES} Check the export, or --unit."
         return Scale(gain, offset, note=note)
 
-    smooth = _is_smooth(values * gain, gsd_m)
-    words = re.split("[^a-z]+", f"{path.stem} {metadata['band description']}".lower())
-    named = not {"dsm", "dtm", "dem", "elevation", "height"}.isdisjoint(words)
+    relief = _relief(raw, valid, gsd_m)
+    words = set(re.split("[^a-z]+", f"{path.stem} {metadata['band description']}".lower()))
     # GDAL gives every band of a raster in a compound CRS the unit of its heights.
-    in_heights = stated == "height" and not dataset.crs.to_wkt().startswith("COMP") if dataset.crs else False
-    if in_heights or (smooth and named):
+    in_heights = stated == "height" and not (dataset.crs and len(CRS(dataset.crs.to_wkt()).axis_info) > 2)
+    declared_heights = in_heights or bool(words & {"dsm", "dtm", "elevation"})
+    if (declared_heights or words & {"dem", "height"}) and _is_smooth(relief * gain):
         raise RasterError(
             f"{path} is an elevation model: its values are heights. Give the thermal orthomosaic instead. "
             "If these are temperatures after all, give their unit with --unit."
@@ -132,7 +141,7 @@ def find_scale(dataset: DatasetReader, band: int, raw: np.ndarray, gsd_m: float,
         celsius = levels * to_celsius[0] + to_celsius[1]
         if (celsius < lowest).any() or (celsius > highest).any() or (scaled if guess in COUNTS else whole):
             continue
-        if _is_smooth(values * to_celsius[0], gsd_m) or {"dsm", "dtm"} & set(words):
+        if declared_heights or _is_smooth(relief * to_celsius[0]):
             note = f"has {span} that may be an elevation model's heights. {NO_TEMPERATURES} If not, give --unit."
             return Scale(gain, offset, note=note)
         return Scale(

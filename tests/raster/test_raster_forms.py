@@ -5,7 +5,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from raster_forms import OUTSIDES, POSITIONS, STORAGES, TEMPERATURES, UTM, VALUES, Form, write, write_form
 from rasterio.warp import calculate_default_transform, reproject
@@ -57,13 +57,14 @@ def test_form_gives_the_clean_files_result(form, tmp_path, small_survey, clean):
     check_form(form, tmp_path, small_survey, clean)
 
 
-@settings(max_examples=12)
+# A form is simple enough as it is, and shrinking one would take minutes.
+@settings(max_examples=12, phases=[Phase.generate])
 @given(form=ANY_FORM)
 def test_any_combination_of_forms_gives_the_clean_files_result(form, tmp_path_factory, small_survey, clean):
     check_form(form, tmp_path_factory.mktemp("form"), small_survey, clean)
 
 
-@settings(max_examples=25)
+@settings(phases=[Phase.generate])
 @given(form=ANY_FORM)
 def test_any_form_has_the_scenes_footprint_and_is_warmer_where_it_is(form, tmp_path_factory, small_survey):
     path = write_form(tmp_path_factory.mktemp("form"), small_survey.celsius, small_survey.transform, form)

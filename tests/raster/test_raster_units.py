@@ -64,6 +64,16 @@ def test_heights_are_never_temperatures(ground_m, tmp_path, small_survey):
     assert not open_thermal([write(tmp_path / "export.tif", heights(small_survey, ground_m))])[0].celsius
 
 
+@pytest.mark.parametrize("storage", [{"tiled": True}, {"blockysize": 1}], ids=["tiles", "strips"])
+def test_large_calm_plant_in_an_undeclared_fill_gets_temperatures(storage, tmp_path):
+    celsius = np.random.default_rng(0).normal(30, 0.05, (1700, 1700)).astype(np.float32)
+    celsius[np.arange(1700) % 230 < 130] += 9  # tables along the rows
+    celsius[:2] = celsius[-2:] = 0
+    (raster,) = open_thermal([write(tmp_path / "a.tif", celsius, **storage)])
+    assert raster.celsius
+    np.testing.assert_array_equal(values_of(raster), np.where(celsius == 0, np.nan, celsius))
+
+
 def test_elevation_model_that_says_so_is_refused(tmp_path, small_survey):
     with rasterio.open(write(tmp_path / "export.tif", heights(small_survey, 35)), "r+") as file:
         file.units = ["metre"]
