@@ -24,8 +24,8 @@ JUMP_SCATTERS = {ALONG_TIER: 10, ACROSS_TIERS: 10, ACROSS_TABLES: 8}
 ROUNDS = (0.25, 0.5, 0.75)
 MAX_REPEATS = 20
 GOLDEN_RATIO = (1 + 5**0.5) / 2
-# A region with this share of its flight block may be the healthy one, though a warmer one is larger.
-HEALTHY_SHARE, HEALTHY_MODULES = 0.15, 100
+# The largest region is the healthy one, unless cooler ones of this size make up this share of the flight block.
+HEALTHY_SHARE, HEALTHY_MODULES = 0.2, 100
 STRING_MODULES = 4
 # A healthy module in a warm string in a cloud's shadow is three regions deep.
 NESTING = 4
@@ -130,8 +130,11 @@ def _excess(jumps: pd.DataFrame, region: np.ndarray, block: np.ndarray) -> tuple
         # A region that is warmer on one side and cooler on the other lies on a slope.
         excess[limits.index] = above.median().where(above.quantile(0.2) * above.quantile(0.8) > 0, 0)
         excess[np.abs(excess) < limit] = 0
-    large = size[region] >= np.maximum(HEALTHY_SHARE * np.bincount(block)[block], HEALTHY_MODULES)
-    return excess[region] - pd.Series(excess[region] * large).groupby(block).transform("min").to_numpy(), limit[region]
+    cooler = pd.Series(excess[region]).where((excess[region] < 0) & (size[region] >= HEALTHY_MODULES)).groupby(block)
+    healthy = cooler.transform("median").where(
+        cooler.transform("count") >= HEALTHY_SHARE * np.bincount(block)[block], 0
+    )
+    return excess[region] - healthy.to_numpy(), limit[region]
 
 
 def warm_regions(

@@ -17,6 +17,7 @@ from ..errors import DataError
 from ..jobs import Summary
 from ..modelfile import save_onnx
 from ..options import TrainThermalOptions
+from ..output.geopackage import check_output
 from ..thermal.cause import CROP_SHAPE, HEALTHY, cause_probabilities
 from ..work import Progress
 from .muon import Muon
@@ -117,7 +118,7 @@ def fit(images: np.ndarray, targets: np.ndarray, steps: int, seed: int, progress
     return net.eval()
 
 
-def read_crops(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_training_crops(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The images, their causes in the field's words, and each one's split."""
     try:
         with np.load(path) as data:
@@ -157,7 +158,8 @@ def _exported(net: CauseNet) -> Any:
 
 def train_thermal(options: TrainThermalOptions, progress: Progress) -> Summary:
     """Learn from every crop outside the `test` split, and score the written file on those inside."""
-    images, causes, split = read_crops(options.data)
+    check_output(options.output, options.inputs())
+    images, causes, split = read_training_crops(options.data)
     test = split == "test"
     classes, targets = np.unique(causes[~test], return_inverse=True)
     steps = options.steps or max(EPOCHS * len(targets) // BATCH, 200)
