@@ -49,15 +49,9 @@ def photos(model: Path | None, scratch: Path) -> None:
     table["truth"] = table["detail"].fillna(table["class"])
     table = table[table.truth.isin(load_model(model).classes)]
     right = table.truth == table.fault_class
-    print(
-        pd.crosstab(table.truth, table.fault_class)
-        .assign(recall=right.groupby(table.truth).mean())
-        .round(2)
-        .to_string()
-    )
-    print(
-        f"accuracy {right.mean():.3f} on {len(table)} photos, mean recall {right.groupby(table.truth).mean().mean():.3f}"
-    )
+    recall = right.groupby(table.truth).mean()
+    print(pd.crosstab(table.truth, table.fault_class).assign(recall=recall).round(2).to_string())
+    print(f"accuracy {right.mean():.3f} on {len(table)} photos, mean recall {recall.mean():.3f}")
 
 
 def training(preset: str, backbone: str | None, scratch: Path) -> None:
@@ -108,7 +102,7 @@ def mosaic(model: Path | None, scratch: Path) -> None:
 
     names, shifts = classes(original)
     print(
-        f"  {len(names)} modules, {(names != '').mean():.2%} with a class, {(~names.isin(['', GOOD])).mean():.2%} faulty"
+        f"  of {len(names)}, {(names != '').mean():.2%} get a class and {(~names.isin(['', GOOD])).mean():.2%} a fault"
     )
 
     rng, (raster,) = np.random.default_rng(0), open_rgb([original], thermal)

@@ -105,14 +105,15 @@ def burn_marks(face: Face) -> None:
     """Charred spots in an amber halo, most often on a solder joint between two cells."""
     rng = face.rng
     for _ in range(rng.integers(1, 4)):
-        centre, radius = face.place(), rng.uniform(0.3, 0.75) * min(1, face.cells[0] / 5)
+        centre, radius = face.place(), rng.uniform(0.25, 0.8) * min(1, face.cells[0] / 6)
         if rng.random() < 0.6:
             centre[1] = np.clip(round(centre[1]), 1, face.cells[1] - 1)
         reach = face.reach(centre, radius, 0.35)
         blend(face.image, mix(rng, (0.7, 0.48, 0.16), (0.33, 0.18, 0.08)), (1.5 - reach) * rng.uniform(0.6, 1.6))
         blend(face.image, mix(rng, (0.02, 0.02, 0.02), (0.13, 0.06, 0.03)), (rng.uniform(0.7, 1.1) - reach) * 3)
-        if rng.random() < 0.35:  # ash and blistered glass
-            blend(face.image, (0.85, 0.82, 0.75), face.specks(radius / 6, 0.2 + 3 * reach))
+        if rng.random() < 0.6:  # ash and blistered glass
+            crust = face.specks(radius * rng.uniform(0.06, 0.25), rng.uniform(-0.3, 0.6) + 1.5 * reach**2)
+            blend(face.image, mix(rng, (0.6, 0.45, 0.25), (0.85, 0.85, 0.82)), crust * rng.uniform(0.4, 1))
 
 
 def delamination(face: Face) -> None:
@@ -125,7 +126,7 @@ def delamination(face: Face) -> None:
         centres = [face.place() for _ in range(rng.choice([1, 1, 2, 3, 4]))]
         if kind < 0.35:
             centres[0][0] = rng.choice([0.1, 0.9]) * face.cells[0]
-        veil = np.max([face.patch(centre, rng.uniform(0.11, 0.42) * face.cells[0]) for centre in centres], axis=0)
+        veil = np.max([face.patch(centre, 0.11 * 4 ** rng.random() * face.cells[0]) for centre in centres], axis=0)
     blend(face.image, milk, veil * rng.uniform(0.3, 0.85) * (1 + rng.uniform(0, 0.15) * face.noise(0.3)))
 
 
@@ -139,6 +140,8 @@ def discoloration(face: Face) -> None:
     else:
         radii = rng.uniform(0.18, 0.65, rng.integers(1, 4)) * face.cells[0]
         stain = np.max([face.patch(face.place(), float(radius)) for radius in radii], axis=0)
+    if kind < 0.35 and rng.random() < 0.3:  # the white backsheet between the cells yellows most
+        blend(face.image, (0.8, 0.58, 0.25), (face.image[..., 0] - 0.3) * 3)
     if rng.random() < (0.6 if kind < 0.55 else 0.2):  # oxygen bleaches the rim of each cell
         x, y = face.axes()
         stain = stain * np.clip(abs(np.sin(np.pi * x) * np.sin(np.pi * y)) * rng.uniform(1.5, 5), 0, 1)
@@ -159,7 +162,7 @@ def glass_breakage(face: Face) -> None:
         cracks = face.strokes(face.walks(starts, rng.uniform(0, 7, count), rng.uniform(0.2, 0.7), 0.4), width * 0.7)
         glitter = face.specks(0.04, rng.uniform(0.6, 1.5) - 0.5 * face.noise(1.5))
         blend(face.image, white, np.maximum(cracks * (0.5 + 0.3 * face.noise(1)), glitter * rng.uniform(0.3, 0.9)))
-    for _ in range(rng.choice([0, 1, 1, 2] if crazed else [1, 1, 1, 2, 4])):
+    for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 2, 2] if crazed else [1, 1, 1, 2, 4])):
         centre, span, rays = face.place(), rng.uniform(0.25, 0.8) * face.cells[0], int(rng.integers(12, 50))
         headings = np.sort(rng.uniform(0, 2 * np.pi, rays))
         paths = face.walks(centre, headings, span * rng.uniform(0.4, 1.5, rays), 0.07)
@@ -176,14 +179,15 @@ def glass_breakage(face: Face) -> None:
 def snail_trail(face: Face) -> None:
     """Tarnished silver along the cracks of several cells."""
     rng = face.rng
-    count = max(3, int(np.prod(face.cells) * rng.uniform(0.3, 1.2)))
-    starts = rng.random((count, 2)) * face.cells
+    count = max(3, int(np.prod(face.cells) * rng.uniform(0.4, 1.2)))
+    starts = rng.uniform(0.08, 0.92, (count, 2)) * face.cells
     paths = face.walks(starts, rng.uniform(0, 7, count), rng.uniform(0.7, 1.4, count), rng.uniform(0.15, 0.45))
     home = np.floor(starts)[:, None]  # a crack ends with its cell
-    trails = face.strokes(np.clip(paths, home + 0.02, home + 0.98), rng.uniform(0.03, 0.07))
+    paths = np.clip(paths + rng.normal(0, 0.015, paths.shape), home + 0.02, home + 0.98)
+    trails = face.strokes(paths, rng.uniform(0.045, 0.09) * min(1, face.cells[0] / 6))
     cell = face.image[::4, ::4].mean(axis=(0, 1))
-    colour = mix(rng, (0.5, 0.48, 0.45), (0.7, 0.7, 0.7)) if cell.mean() < 0.22 or rng.random() < 0.2 else cell * 0.2
-    blend(face.image, colour, trails * rng.uniform(0.5, 0.95))
+    colour = mix(rng, (0.6, 0.58, 0.52), (0.8, 0.8, 0.78)) if cell.mean() < rng.uniform(0.2, 0.4) else cell * 0.1
+    blend(face.image, colour, trails * rng.uniform(0.7, 1))
 
 
 def soiling(face: Face) -> None:
@@ -197,7 +201,7 @@ def soiling(face: Face) -> None:
         texture = rng.uniform(0.03, 0.2) * face.noise(2, 4) + rng.uniform(0, 0.15) * streaks
         height = (x, y)[along] if rng.random() < 0.5 else face.cells[along] - (x, y)[along]
         band = np.exp(-height / rng.uniform(0.3, 1.5)) * rng.uniform(0, 0.7)
-        veil = (rng.uniform(0.3, 0.75) + band) * (1 + texture + rng.uniform(0, 0.2) * face.noise(0.05, 1))
+        veil = (rng.uniform(0.24, 0.72) + band) * (1 + texture + 0.4 * rng.random() ** 2 * face.noise(0.05, 1))
         if rng.random() < 0.2:  # wiped in one place
             veil *= 1 - 0.9 * face.patch(face.place(), 0.25 * face.cells[0])
         blend(face.image, dust, np.minimum(veil, 0.92))

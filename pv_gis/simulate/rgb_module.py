@@ -11,6 +11,7 @@ from numpy.random import Generator
 from .rgb_faults import FAULTS, Face, blend, mix
 
 FAULT_CLASSES = ("good", *FAULTS)
+FINGERS = 28  # a real cell has more, but a photo shows them as about so many
 _SAMPLES_PER_PX = 8
 
 
@@ -53,7 +54,7 @@ def random_style(rng: Generator) -> ModuleStyle:
         gap=0 if kind == "film" else rng.uniform(0.012, 0.04),
         chamfer=rng.uniform(0.04, 0.15) if kind in ("mono", "black") else 0,
         busbars=busbars,
-        busbar_width=rng.uniform(0.015, 0.04) / max(busbars, 1),
+        busbar_width=rng.uniform(0.015, 0.06) / max(busbars, 1),
         half_cut=kind != "film" and rng.random() < 0.35,
         grain=rng.uniform(0, 0.16) if kind == "poly" else 0,
         tint=rng.uniform(0.01, 0.08 if kind == "poly" else 0.03),
@@ -87,6 +88,9 @@ def _healthy_face(style: ModuleStyle, rng: Generator, shape: tuple[int, int]) ->
         flakes = np.round(face.noise(0.12, 2)) * style.grain * min(1, 0.1 * face.cell_px)
         face.image[...] *= cv2.cvtColor(1 + flakes, cv2.COLOR_GRAY2RGB)
     x, y = _samples(shape[1], across), _samples(shape[0], down)
+    if style.busbars and face.cell_px > 1.5 * FINGERS:
+        fingers = _cover(_from_line(y, FINGERS), rng.uniform(0.04, 0.2) / FINGERS)
+        blend(face.image, (0.65, 0.7, 0.8), np.broadcast_to(fingers[:, None], shape))
     if style.busbars:
         ribbons = _cover(_from_line(x + 0.5 / style.busbars, style.busbars), style.busbar_width)
         blend(face.image, (0.72, 0.75, 0.8), np.broadcast_to(ribbons, shape))

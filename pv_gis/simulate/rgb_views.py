@@ -66,7 +66,7 @@ def _daylight(rng: Generator, image: np.ndarray, sheen: float) -> None:
 
 def _develop(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Lens, white balance, exposure, noise and compression: float RGB in, uint8 out."""
-    if rng.random() < 0.5:
+    if rng.random() < 0.4:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.9), sigmaY=rng.uniform(0.3, 0.9))
     if rng.random() < 0.4:
         sharpening = rng.uniform(0.2, 1.2)
@@ -102,9 +102,12 @@ def aerial_crop(rng: Generator, fault_class: str, gsd_m: float, margin: float, p
     style = random_style(rng)
     if rng.random() < 0.15:  # a make whose cells can't be counted from above
         style = replace(style, gap=style.gap / 3, chamfer=0, busbars=0)
+    elif rng.random() < 0.4:  # a camera's sharpening makes more of thin bright lines
+        style = replace(style, gap=style.gap * rng.uniform(1.5, 3), tint=style.tint * rng.uniform(1, 2.2))
     fine = _log_uniform(rng, 1.5, 2.6) if gsd_m > 0.018 else 1.3
     shape = (round(style.cells[1] * CELL_M / gsd_m * fine), round(style.cells[0] * CELL_M / gsd_m * fine))
-    other = rng.choice(["good", fault_class.replace(NO_MODULE, "good"), rng.choice(list(FAULTS))], p=[0.6, 0.2, 0.2])
+    alike = fault_class if fault_class in ("soiling", "discoloration") else "good"  # these come by the table
+    other = rng.choice(["good", alike, rng.choice(list(FAULTS))], p=[0.55, 0.2, 0.25])
     table = _table(rng, style, fault_class.replace(NO_MODULE, "good"), ["good", other], shape, int(rng.integers(2)))
     pitch = np.array(table.shape[:2]) // 3
     cut = (pitch * (0.85 - margin)).astype(int)
@@ -119,10 +122,12 @@ def aerial_crop(rng: Generator, fault_class: str, gsd_m: float, margin: float, p
 
     size = np.round(np.array(shape[::-1]) / fine * (1 + 2 * margin)).astype(int)
     slip = np.clip(rng.normal(0, rng.choice([0.02, 0.06]), 2), -0.13, 0.13) / gsd_m * fine
-    linear = fine * (np.diag(rng.uniform(0.93, 1.07, 2)) + rng.normal(0, 0.015, (2, 2)))
+    linear = fine * (np.diag(rng.uniform(0.93, 1.07, 2)) + rng.normal(0, 0.02, (2, 2)))
     offset = np.array(image.shape[1::-1]) / 2 + slip - linear @ size / 2
-    image = cv2.GaussianBlur(image, (0, 0), fine * rng.uniform(0.1, 0.5))  # too little of it leaves aliasing
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    # Stitching programs often resample with too little blur, or none, which breaks the cell grid into dashes.
+    aliased = rng.random() < 0.4
+    image = image if aliased else cv2.GaussianBlur(image, (0, 0), fine * rng.uniform(0.1, 0.5))
+    flags = (cv2.INTER_NEAREST if aliased else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
     image = cv2.warpAffine(image, np.c_[linear, offset], size.tolist(), flags=flags, borderMode=cv2.BORDER_REFLECT)
     if rng.random() < 0.1:  # a seam between two frames
         image[rng.integers(size[1]) :] *= rng.uniform(0.82, 1.18)
@@ -136,7 +141,29 @@ def _bare_edges(rng: Generator, image: np.ndarray, around_px: np.ndarray, photos
     bare = [np.s_[:]] if everywhere else [edge for edge in edges if rng.random() < 0.25]
     for edge in bare:
         image[edge] = _ground(rng, image[edge].shape, photos) * (rng.uniform(0.1, 0.5) if rng.random() < 0.3 else 1)
-    if everywhere and rng.random() < 0.3:
+    if everywhere:
+        _things(rng, image)
+    elif bare and rng.random() < 0.15:  # weeds that reach over the frame
+        near = np.zeros(image.shape[:2], np.float32)
+        near[bare[0]] = 1
+        weeds = cv2.blur(near, (cols, cols)) * (1 + 0.7 * clouds(rng, image.shape, cols))
+        image[weeds > 0.25] = (mix(rng, *_GROUNDS[0]) * rng.uniform(0.5, 1.5, (*near.shape, 1)))[weeds > 0.25]
+
+
+def _things(rng: Generator, image: np.ndarray) -> None:
+    """What else a polygon may come to lie on: cabinets and cars, their shadows, or pixels that show nothing."""
+    kind, size = rng.random(), np.array(image.shape[1::-1])
+    if kind < 0.12:
+        image[:] = mix(rng, rng.random(3), [rng.choice([0, 0.5, 1])] * 3)
+    elif kind < 0.17:
+        image[:] = rng.random(image.shape)
+    elif kind < 0.5:
+        for _ in range(rng.integers(1, 6)):
+            centre, reach = rng.uniform(0.2, 0.8, 2) * size, rng.uniform(0.1, 0.4, 2) * size
+            for offset, colour in ((0.3, [rng.uniform(0, 0.25)] * 3), (0, mix(rng, rng.random(3), (1.2, 1.2, 1.2)))):
+                first, last = ((centre + reach * (offset + side)).astype(int).tolist() for side in (-1, 1))
+                cv2.rectangle(image, first, last, list(map(float, colour)), -1)
+    elif kind < 0.65:
         _daylight(rng, image, 0.2)
 
 
@@ -176,10 +203,15 @@ def close_up(rng: Generator, fault_class: str, side_px: int, photos: Photos = ()
         _daylight(rng, image, 0.3)
         return _develop(rng, image)
     # Small faults are photographed from near by, and the state of a whole table from afar.
-    shares = {"good": (0.15, 0.3, 0.55), "soiling": (0.1, 0.35, 0.55), "glass_breakage": (0.2, 0.75, 0.05)}
-    distance = rng.choice(3, p=shares.get(fault_class, (0.6, 0.4, 0)))
+    shares = {"good": (0.15, 0.3, 0.55), "soiling": (0.1, 0.35, 0.55), "glass_breakage": (0.12, 0.8, 0.08)}
+    distance = rng.choice(3, p=shares.get(fault_class, (0.7, 0.3, 0)))
     if distance == 0:
-        style = replace(style, cells=(int(rng.integers(2, 5)), int(rng.integers(3, 6))), grain=style.grain * 1.5)
+        across = int(rng.integers(2, 5))
+        style = replace(
+            style, cells=(across, across + 1), grain=style.grain * rng.uniform(1, 2.5), frame=style.frame / 2
+        )
+    else:
+        style = replace(style, gap=style.gap * rng.uniform(1, 2))
     width = int(fine_px * (0.9, 0.65, rng.uniform(0.15, 0.4))[distance])
     shape = (width * style.cells[1] // style.cells[0], width)
     others = [fault_class if distance == 2 or fault_class == "soiling" else "good"]
@@ -208,6 +240,9 @@ def close_up(rng: Generator, fault_class: str, side_px: int, photos: Photos = ()
     if rng.random() < 0.3:  # clouds and trees in the glass
         mirrored = cv2.GaussianBlur(_surroundings(rng, side_px, photos)[::-1], (0, 0), rng.uniform(1, 4))
         image += (1 - image) * mirrored * rng.uniform(0.05, 0.3)
+    if distance == 0 and rng.random() < 0.5:  # from so near, no glass is spotless
+        motes = (clouds(rng, image.shape, rng.uniform(1, 3), 1) - rng.uniform(1.3, 2.6)) * rng.uniform(0.2, 0.7)
+        blend(image, (0.85, 0.85, 0.85), motes)
     if rng.random() < 0.15:  # the sun in the glass
         y, x = np.ogrid[:side_px, :side_px]
         spot_x, spot_y = rng.integers(side_px, size=2)

@@ -13,16 +13,18 @@ from ..modules import Modules, sides, upright
 from ..raster.crops import batches, read_crops
 from ..raster.source import Raster
 from ..work import Work
-from .model import GOOD, NO_MODULE, SHIPPED_MODEL, FaultModel, Shape, load_model, nearest_shape
+from .model import GOOD, NO_MODULE, SHIPPED_MODEL, FaultModel, Shape, is_tall, load_model, nearest_shape
 from .shifts import RgbShifts
 
 # A false alarm costs a site visit, so a module is called faulty only where `good` is this unlikely.
 MAX_GOOD_PROBABILITY = 0.25
 MIN_COVERED_SHARE = 0.95
-TASK_PX = 4_000_000
+TASK_PX = 2_000_000
+PROBES = 12
 
 NO_PIXELS = "The RGB raster has no data on part of this module."
 UNKNOWN = "The RGB picture of this module is unlike anything that the fault model knows."
+ONLY_CLOSE_UPS = "The fault model knows only close-ups, unlike this RGB raster. Train one on modules from a raster."
 
 
 def check_model(model: Path | None) -> Path:
@@ -51,8 +53,13 @@ def classify_modules(
             continue
         corners = upright(modules.corners[rows] + shifts.shift_m[rows, None])
         shape = crop_shape(known.shapes, corners, raster.gsd_m, known.margin)
-        parts = crop_tasks(raster, corners, shape)
-        task = partial(_look, raster, model, shape)
+        parts, task = crop_tasks(raster, corners, shape), partial(_look, raster, model, shape)
+        if not is_tall(shape):
+            # A model for photos takes a second a module, so a few are tried before a whole plant is.
+            _, novelty, _ = task(corners[:: -(-len(rows) // PROBES)])
+            if (novelty > 1).mean() > 0.8:
+                notes[rows] = ONLY_CLOSE_UPS
+                continue
         for part, seen in zip(parts, work.map("Naming RGB faults", task, [corners[p] for p in parts]), strict=True):
             names[rows[part]], confidence[rows[part]], notes[rows[part]] = decide(known, raster.gsd_m, *seen)
     return pd.DataFrame({"fault_class": names, "fault_confidence": confidence, "fault_note": notes})
@@ -61,7 +68,7 @@ def classify_modules(
 def crop_shape(shapes: Sequence[Shape], corners: np.ndarray, gsd_m: float, margin: float) -> Shape:
     """The shape that suits the raster's own pixels: a tall one, if there is any."""
     size_px = np.median(np.linalg.norm(sides(corners), axis=2), axis=0) * (1 + 2 * margin) / gsd_m
-    return nearest_shape([shape for shape in shapes if shape[0] > shape[1]] or shapes, size_px)
+    return nearest_shape(list(filter(is_tall, shapes)) or shapes, size_px)
 
 
 def crop_tasks(raster: Raster, corners: np.ndarray, shape: Shape) -> list[np.ndarray]:

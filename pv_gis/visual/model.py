@@ -47,6 +47,11 @@ def load_model(path: Path | None) -> FaultModel:
     return FaultModel(facts["classes"], shapes, facts["margin"], facts["max_gsd_m"], session)
 
 
+def is_tall(shape: Sequence[int]) -> bool:
+    """Modules cut from a raster are learnt upright in a tall shape, and photos in a square one."""
+    return shape[0] > shape[1]
+
+
 def nearest_shape(shapes: Sequence[Shape], size_px: Any) -> Shape:
     """The shape that takes the least stretching of a picture with these two sides."""
     stretch = np.log(np.divide(shapes, sorted(size_px, reverse=True)))
@@ -55,7 +60,7 @@ def nearest_shape(shapes: Sequence[Shape], size_px: Any) -> Shape:
 
 def fitted(picture: np.ndarray, shape: Shape) -> np.ndarray:
     """A picture resized to `shape`. For a tall shape, a lying picture is stood upright first."""
-    if shape[0] > shape[1] and picture.shape[0] < picture.shape[1]:
+    if is_tall(shape) and picture.shape[0] < picture.shape[1]:
         picture = cv2.rotate(picture, cv2.ROTATE_90_CLOCKWISE)
     shrinks = picture.shape[0] * picture.shape[1] > shape[0] * shape[1]
     return cv2.resize(picture, shape[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

@@ -12,6 +12,8 @@ import pandas as pd
 from ..errors import DataError, OutputError
 from ..jobs import Summary
 from ..options import ClassifyOptions
+from ..output.geopackage import check_output
+from ..report.sheets import FORMULA
 from ..work import Progress, start_work
 from .model import NO_MODULE, fitted, load_model, nearest_shape
 
@@ -65,6 +67,7 @@ def run_classify(options: ClassifyOptions, progress: Progress) -> Summary:
     """Write each photo's best class. A photo that can't be read gets an empty row, and is named in the summary."""
     photos = list_photos(options.photos)
     load_model(options.model)
+    check_output(options.output, options.inputs())
     with start_work(progress) as work:
         rows = list(work.map("Naming faults", partial(_classify, options.model), photos))
     table = pd.DataFrame(rows, columns=["fault_class", "fault_confidence", "strange"])
@@ -72,6 +75,8 @@ def run_classify(options: ClassifyOptions, progress: Progress) -> Summary:
     strange, damaged = table.pop("strange").sum(), [photos[row] for row in np.flatnonzero(table.fault_class.isna())]
     if len(damaged) == len(photos):
         raise DataError(unreadable(damaged))
+    # So that a spreadsheet takes neither for a formula. The path stays one that opens the photo.
+    table = table.replace({"file": FORMULA, "fault_class": FORMULA}, {"file": "./", "fault_class": "'"}, regex=True)
     try:
         table.to_csv(options.output, index=False)
     except OSError as error:

@@ -16,7 +16,7 @@ from torch import nn
 from ...errors import ModelError
 
 COMPACT = "mobilenetv3_large_100.ra_in1k"
-LARGE = "vit_small_patch14_dinov2.lvd142m"
+LARGE = "vit_base_patch14_dinov2.lvd142m"
 ALEXNET = "alexnet"
 ALEXNET_SHAPE = (227, 227)
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}

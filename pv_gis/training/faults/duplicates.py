@@ -7,6 +7,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import euclidean_distances
 
+from .stacks import FOLDS
+
 # Two pictures are one scene if they differ by less than this share of what is usual within their classes.
 FEATURE_SHARE = 0.55
 THUMBNAIL_SHARE = 0.3
@@ -18,10 +20,11 @@ def _thumbnails(pictures: np.ndarray) -> np.ndarray:
     return small.astype(np.float32) - small.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float32)
 
 
-def _near(distances: np.ndarray, labels: np.ndarray, share: float) -> np.ndarray:
-    """Measured against each class's own spread, because one plant's healthy modules are all alike."""
+def _relative(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """As shares of each class's own spread, because one plant's healthy modules are all alike. Copies get 0."""
     usual = np.array([distances[np.ix_(labels == label, labels == label)].mean() for label in np.unique(labels)])
-    return distances <= share * np.minimum.outer(usual[labels], usual[labels]) + 1e-3 * distances.mean()
+    rounding = 0.01 * distances.mean() + 1e-9
+    return (distances > rounding) * distances / (np.minimum.outer(usual[labels], usual[labels]) + rounding)
 
 
 def find_scenes(pictures: np.ndarray, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -30,6 +33,13 @@ def find_scenes(pictures: np.ndarray, features: np.ndarray, labels: np.ndarray) 
     small = _thumbnails(pictures)
     flat = small.reshape(len(small), -1)
     mirrored = (np.flip(small, axes).reshape(flat.shape) for axes in ((), 1, 2, (1, 2)))
-    apart = np.min([euclidean_distances(flat, other) for other in mirrored], axis=0)
-    linked = _near(euclidean_distances(standard), labels, FEATURE_SHARE) | _near(apart, labels, THUMBNAIL_SHARE)
-    return connected_components(linked, directed=False)[1]
+    apart = np.minimum(
+        _relative(euclidean_distances(standard), labels) / FEATURE_SHARE,
+        _relative(np.min([euclidean_distances(flat, other) for other in mirrored], axis=0), labels) / THUMBNAIL_SHARE,
+    )
+    # Pictures that differ in little but brightness would chain up to one scene, so they are held to a finer measure.
+    for strictness in (1, 0.5, 0.25, 0.1):
+        scenes = connected_components(apart <= strictness, directed=False)[1]
+        if all(len(set(scenes[labels == label])) >= FOLDS for label in np.unique(labels)):
+            break
+    return scenes

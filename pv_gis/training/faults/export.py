@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from torch import nn
 
-from ...visual.model import Shape
+from ...visual.model import Shape, is_tall
 from .lmt import LogisticModelTree
 from .selector import TreeSelector
 from .stacks import Rows
@@ -26,21 +26,23 @@ from .stacks import Rows
 OPSET = 17
 IR_VERSION = 9
 # A picture is unknown if it is this many times as far from every class as all but 1 % of examples are from theirs.
-NOVELTY_SLACK = 1.6
+# One plant's crops vary far less than the next flight will; a folder of photos already varies in everything.
+CROP_SLACK, PHOTO_SLACK = 1.6, 1.15
 MIN_HALVED_SIZE = 4096
 
 
 class WithNovelty(nn.Module):
     """A backbone's features, and how far they are from the nearest class, in units of the classes' own spread."""
 
-    def __init__(self, backbone: nn.Module, rows: Rows) -> None:
+    def __init__(self, backbone: nn.Module, rows: Rows, slack: float) -> None:
         super().__init__()
         self.backbone = backbone
         means = np.stack([rows.features[rows.labels == label].mean(axis=0) for label in np.unique(rows.labels)])
-        offsets = rows.features - means[rows.labels]
+        sizes = np.bincount(rows.labels)[rows.labels, None]
+        offsets = (rows.features - means[rows.labels]) * sizes / np.maximum(sizes - 1, 1)  # from the others' mean
         spread = offsets.std(axis=0)
         spread += 0.1 * spread.mean() + 1e-6
-        limit = NOVELTY_SLACK * np.quantile(np.linalg.norm(offsets / spread, axis=1), 0.99) + 1e-6
+        limit = slack * np.quantile(np.linalg.norm(offsets / spread, axis=1), 0.99) + 1e-6
         self.register_buffer("means", torch.tensor(means))
         self.register_buffer("unit", torch.tensor(spread * limit, dtype=torch.float32))
 
@@ -90,7 +92,9 @@ def stack_to_onnx(stack: Pipeline) -> Any:
     """`features` to `probabilities`."""
     settings = {id(stack): {"zipmap": False}, KNeighborsClassifier: {"optim": "cdist"}}
     inputs = [("features", FloatTensorType([None, stack.n_features_in_]))]
-    return skl2onnx.convert_sklearn(stack, "stack", inputs, options=settings, target_opset={"": OPSET, "ai.onnx.ml": 3})
+    opsets = {"": OPSET, "ai.onnx.ml": 3}
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it reads what scikit-learn 1.11 removes
+        return skl2onnx.convert_sklearn(stack, "stack", inputs, options=settings, target_opset=opsets)
 
 
 def _halve_weights(graph: Any) -> None:
@@ -112,7 +116,7 @@ def to_onnx(backbone: nn.Module, stack: Pipeline, rows: Rows, shapes: list[Shape
     axes = {0: "count", 1: "height", 2: "width"} if len(shapes) > 1 else {0: "count"}
     with warnings.catch_warnings(action="ignore"):  # the exporter that needs no further package is deprecated
         torch.onnx.export(
-            WithNovelty(backbone, rows).eval(),
+            WithNovelty(backbone, rows, CROP_SLACK if is_tall(shapes[0]) else PHOTO_SLACK).eval(),
             (torch.zeros(2, *shapes[0], 3, dtype=torch.uint8),),
             file,
             input_names=["pictures"],

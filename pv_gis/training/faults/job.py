@@ -15,6 +15,7 @@ from ...jobs import Summary
 from ...modelfile import save_onnx
 from ...options import TrainFaultsOptions
 from ...output.geopackage import check_output
+from ...visual.model import is_tall
 from ...work import Progress
 from .augment import default_view, paper_view, view_counts
 from .backbones import ALEXNET, ALEXNET_SHAPE, COMPACT, LARGE, extract, load_backbone
@@ -46,8 +47,7 @@ def read_examples(options: TrainFaultsOptions, progress: Progress) -> Examples:
 
 def default_backbone(examples: Examples, paper: bool) -> str:
     """A model for crops has a whole plant to get through, so it gets the fast backbone."""
-    height, width = examples.shape
-    return ALEXNET if paper else COMPACT if height > width else LARGE
+    return ALEXNET if paper else COMPACT if is_tall(examples.shape) else LARGE
 
 
 def feature_rows(examples: Examples, backbone: nn.Module, recipe: Recipe, progress: Progress) -> Rows:

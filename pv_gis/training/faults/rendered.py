@@ -32,8 +32,8 @@ MARGIN = 0.15
 GSDS_M = (0.01, 0.015, 0.02, 0.03, 0.045, 0.06, 0.08, 0.1)
 # A class counts as visible down to the pixel size at which this share of its renderings is still named rightly.
 MIN_RECALL = 0.7
-EPOCHS = 3
-STACK_SHARE = 0.12
+EPOCHS = 2.5
+STACK_SHARE = 0.18
 TESTS_PER_CELL = 100
 PAPER_PHOTOS_PER_CLASS = 100
 
@@ -62,9 +62,9 @@ class View:
 
 # Nearly every module is good, so `good` is drawn most. Snail trails are thinner than the small crop's pixels.
 VIEWS = (
-    View((96, 48), (0.017, 0.1), 22_000, (4, 1, 1.3, 1.3, 1, 0, 1, 0.5)),
-    View((192, 96), (0.008, 0.021), 3_000, (3, 1, 1, 1, 1, 1.3, 1, 0.4)),
-    View((192, 192), None, 3_000, (2, 1, 1, 1, 1, 1, 1.3, 0)),
+    View((96, 48), (0.017, 0.1), 13_000, (4, 1, 1.4, 1.2, 1, 0, 1, 0.8)),
+    View((192, 96), (0.007, 0.021), 1_600, (3, 1, 1, 1, 1, 1.6, 1, 0.6)),
+    View((192, 192), None, 2_200, (2.4, 1, 1, 1, 1, 1, 1.3, 0)),
 )
 SHAPES = [view.shape for view in VIEWS]
 

@@ -86,7 +86,11 @@ class Recipe:
             # The limit on leaves is one on the model file's size.
             "RF": RandomForestClassifier(max_leaf_nodes=96, min_samples_leaf=1 if paper else 3, random_state=seed),
             "MLP": MLPClassifier(
-                (hidden,), alpha=0.1, learning_rate_init=0.01 if power < 100 else 0.002, tol=2e-3, random_state=seed
+                (hidden,),
+                alpha=0.1 if power < 100 else 10,
+                learning_rate_init=0.01 if power < 100 else 0.002,
+                tol=1e-3,
+                random_state=seed,
             ),
             "LR": LogisticRegression(C=1e8 if paper else 30 / power if rows else 1, max_iter=300),
             "tree": DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2 if paper else 8, random_state=seed),
