@@ -12,6 +12,7 @@ contradict each other, so ground that only one of them shows counts for nothing.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -81,10 +82,11 @@ def cell_of(points: np.ndarray) -> np.ndarray:
     return np.floor(points / CELL_M).astype(np.int64)
 
 
-def cells_around(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def cells_around(points: np.ndarray, thinned: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
     """The rows of the points in each cell, and the box to compare: those points and the ground beside them.
 
     A box is west, south, east and north in even metres, so that all pictures share one pixel grid.
+    `thinned` leaves out every other cell in the middle of a plant, whose neighbours can speak for it.
     """
     index = cell_of(points)
     members = groups(index)
@@ -92,6 +94,8 @@ def cells_around(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     cells = []
     for rows in members:
         x, y = index[rows[0]]
+        if thinned and (x + y) % 2 and taken.issuperset(product((x - 1, x, x + 1), (y - 1, y, y + 1))):
+            continue
         low, high = points[rows].min(axis=0) - MARGIN_M, points[rows].max(axis=0) + MARGIN_M
         low = np.where([(x - 1, y) in taken, (x, y - 1) in taken], low.clip([x * CELL_M, y * CELL_M]), low)
         ends = [(x + 1) * CELL_M, (y + 1) * CELL_M]

@@ -16,6 +16,8 @@ from .paint import Layout
 
 # Two surveys that are each 5 m off can be 10 m apart.
 REACH_M = 12
+# From this many modules, comparing every cell would take seconds.
+MANY = 50_000
 # Two outlines are one module if their centres are within this share of its sides, and their widths agree as well.
 SAME_PLACE, SAME_WIDTH = 0.4, 0.25
 # A tracker at 65° looks this much narrower than a flat one.
@@ -24,21 +26,20 @@ MAX_TILT_RATIO = 2.4
 IN_PLACE_M = 0.6
 # Outlines that are off by less than a pixel of the detector stay exactly as they were given.
 NEGLIGIBLE_M = 0.08
-# How many modules are compared for unevenness, at most and at least, and how much of it is mere rounding.
-UNEVEN_SAMPLE, MIN_UNEVEN, UNEVEN_M = 1000, 50, 0.015
+# Unevenness is measured on runs of modules, in which the detector's noise averages out. What is left of that noise
+# is `UNEVEN_M`.
+RUN_COLS, MIN_RUNS, UNEVEN_SAMPLE, UNEVEN_M = 6, 12, 3000, 0.007
 
 
-def fit_layouts(
-    corners: np.ndarray, footprint: shapely.Geometry, target: Layout, loose: bool = False
-) -> align.Fit | None:
-    """Where the target has these modules, or None if it has no ground in common with them.
+def fit_layouts(modules: Modules, footprint: shapely.Geometry, target: Layout, loose: bool = False) -> align.Fit | None:
+    """Where the target has these addressed modules, or None if it has no ground in common with them.
 
     A `loose` target encloses ground as well as modules.
     """
-    footprint, whole = trusted(footprint, corners)
-    source, centres = Layout(corners, footprint), corners.mean(axis=1)
+    footprint, whole = trusted(footprint, modules.corners)
+    source, centres = Layout(modules.corners, footprint), modules.centres
     places, scores, total, subject_m2 = [], [], np.zeros(()), 0.0
-    for rows, box in align.cells_around(centres):
+    for rows, box in align.cells_around(centres, thinned=len(centres) > MANY):
         view, other = source.view(box), target.view(align.grown(box, REACH_M))
         subject = view.values * view.known
         subject_m2 += subject.sum() / align.PX_PER_M**2
@@ -55,25 +56,27 @@ def fit_layouts(
     # A drawing is of the whole plant, and so is another survey if this one is.
     fit = align.agree(np.array(places), scores, total, subject_m2 if whole or target.footprint is None else None)
     if fit.ambiguous and isinstance(target.shapes, np.ndarray):
-        return _by_unevenness(fit, centres, target.shapes.mean(axis=1))
+        return _by_unevenness(fit, modules, target.shapes.mean(axis=1))
     return fit
 
 
-def _by_unevenness(fit: align.Fit, centres: np.ndarray, others: np.ndarray) -> align.Fit:
+def _by_unevenness(fit: align.Fit, modules: Modules, others: np.ndarray) -> align.Fit:
     """No plant is built to the centimetre. Among equal shifts, one at which its unevenness matches is the answer."""
-    sample = centres[:: 1 + len(centres) // UNEVEN_SAMPLE]
-    places, cell = sample + fit.at(sample), KDTree(fit.centres).query(sample)[1]
+    run = np.unique(modules.table.astype(np.int64) << 32 | modules.col // RUN_COLS, return_inverse=True)[1]
+    sample = run % (1 + len(run) // UNEVEN_SAMPLE) == 0
+    centres, run = modules.centres[sample], run[sample]
+    places, cell = centres + fit.at(centres), KDTree(fit.centres).query(centres)[1]
     tree = KDTree(others, balanced_tree=False)
     offsets = np.vstack([(0, 0), fit.rivals_m])
     offsets = offsets[np.unique(np.rint(offsets / IN_PLACE_M), axis=0, return_index=True)[1]]
     scatter_m = np.full(len(offsets), np.inf)
     for row, offset in enumerate(offsets):
         distances, nearest = tree.query(places + offset, distance_upper_bound=IN_PLACE_M)
-        if (near := np.isfinite(distances)).sum() >= max(MIN_UNEVEN, len(sample) / 4):
-            residuals = others[nearest[near]] - places[near]
-            offsets[row] = np.median(residuals, axis=0)
-            local = pd.DataFrame(residuals).groupby(cell[near]).transform("median").to_numpy()
-            scatter_m[row] = np.median(np.linalg.norm(residuals - local, axis=1))
+        near = np.isfinite(distances)
+        runs = pd.DataFrame(others[nearest[near]] - places[near]).groupby([cell[near], run[near]]).mean()
+        if len(runs) >= MIN_RUNS and near.mean() > 0.25:
+            offsets[row] = runs.median()
+            scatter_m[row] = np.mean(np.linalg.norm(runs - runs.groupby(level=0).transform("mean"), axis=1))
     best = scatter_m.argmin()
     next_m = scatter_m[np.linalg.norm(offsets - offsets[best], axis=1) > align.RIVAL_M].min(initial=np.inf)
     if np.isfinite(next_m) and next_m > 1.5 * scatter_m[best] + UNEVEN_M:
@@ -82,10 +85,10 @@ def _by_unevenness(fit: align.Fit, centres: np.ndarray, others: np.ndarray) -> a
 
 
 def fit_drawing(
-    corners: np.ndarray, footprint: shapely.Geometry, drawing: Layout, loose: bool = False
+    modules: Modules, footprint: shapely.Geometry, drawing: Layout, loose: bool = False
 ) -> align.Fit | None:
     """Like `fit_layouts`, but a drawing that fits as well where it lies as anywhere else is left there."""
-    fit = fit_layouts(corners, footprint, drawing, loose)
+    fit = fit_layouts(modules, footprint, drawing, loose)
     if fit and fit.ambiguous and np.linalg.norm(fit.least().typical_m) < IN_PLACE_M:
         return replace(fit.least(), rivals_m=np.empty((0, 2)))
     return fit
@@ -154,7 +157,7 @@ def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) 
     fit = None
     if len(given) and len(detected):
         detected = tilted_like(detected, given.corners)
-        fit = fit_drawing(detected.corners, footprint, Layout(given.corners))
+        fit = fit_drawing(detected, footprint, Layout(given.corners))
     if fit is None:
         return given, [kept.format("no modules were detected near them")]
     if fit.ambiguous:

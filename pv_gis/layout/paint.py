@@ -14,8 +14,10 @@ from ..modules import outlines, sides
 from .align import PX_PER_M, View
 
 SUBPIXEL_BITS = 4
+# Drawn this much finer, or two pictures whose jagged edges happen to agree would fit better than the right two.
+FINER = 4
 # Seams are drawn this wide, so that they survive the blur and hold a long table in place between its ends.
-SEAM_M = 0.35
+SEAM_M = 0.22
 # The blur centres a tracker that is tilted more, and so looks narrower, on its wider self.
 BLUR_M = 0.2
 # No module's centre is further than this from its corners.
@@ -26,7 +28,7 @@ AISLE_M = 8
 
 def _filled(rings: Any, box: np.ndarray) -> np.ndarray:
     """The share of each pixel that lies in an odd number of rings: an array of equally long ones, or a list."""
-    fine = 2 * PX_PER_M
+    fine = FINER * PX_PER_M
     picture = np.zeros((round((box[3] - box[1]) * fine), round((box[2] - box[0]) * fine)), np.uint8)
 
     def placed(points: np.ndarray) -> np.ndarray:
@@ -35,7 +37,7 @@ def _filled(rings: Any, box: np.ndarray) -> np.ndarray:
     if len(rings):
         points = placed(rings) if isinstance(rings, np.ndarray) else [placed(ring) for ring in rings]
         cv2.fillPoly(picture, points, 255, shift=SUBPIXEL_BITS)
-    return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
+    return cv2.resize(picture, None, fx=1 / FINER, fy=1 / FINER, interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
 
 
 def paint(shapes: np.ndarray | shapely.Geometry, box: np.ndarray) -> np.ndarray:

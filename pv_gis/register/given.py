@@ -13,7 +13,7 @@ ID_COLUMNS = ("panel_id", "module_id", "id", "name")
 NAMES = ("inverter", "string_id")
 
 
-def _text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
     """Whole numbers read as 7, not 7.0, and blanks as missing."""
     text = column.convert_dtypes().astype("string").str.strip()
     return text.mask(text == "")
@@ -22,7 +22,7 @@ def _text(column: pd.Series) -> pd.Series:
 def _own_ids(columns: dict[str, pd.Series]) -> pd.Series | None:
     for name in ID_COLUMNS:
         if name in columns:
-            ids = _text(columns[name])
+            ids = as_text(columns[name])
             # A module that was copied in QGIS has the id of its original, which keeps it.
             ids = ids.mask(ids.duplicated())
             if ids.count() > (0 if name == "panel_id" else len(ids) / 2):
@@ -32,7 +32,7 @@ def _own_ids(columns: dict[str, pd.Series]) -> pd.Series | None:
 
 def _addresses(panels: gpd.GeoDataFrame, columns: dict[str, pd.Series], named: pd.Series) -> pd.DataFrame:
     """The given table, tier and column. Modules without them are counted on from those of their table."""
-    table_id = _text(columns["table_id"]).where(named)
+    table_id = as_text(columns["table_id"]).where(named)
     fresh = panels["table_id"].mask(panels["table_id"].isin(table_id), panels["table_id"] + "+")
     result = {"table_id": table_id.fillna(table_id.groupby(panels["table_id"]).transform("first")).fillna(fresh)}
     for name in ("tier", "col"):
@@ -46,7 +46,7 @@ def with_own_columns(panels: gpd.GeoDataFrame, own: pd.DataFrame) -> gpd.GeoData
     """Row i of `own` belongs to row i of `panels`. What an earlier run measured is left out, to be measured again."""
     own = own.reset_index(drop=True)
     columns = {name.lower(): own[name] for name in own}
-    panels = panels.assign(**{name: _text(columns[name]) for name in NAMES if name in columns})
+    panels = panels.assign(**{name: as_text(columns[name]) for name in NAMES if name in columns})
     ids = _own_ids(columns)
     if "table_id" in columns:
         named = pd.Series(True, panels.index) if ids is None else ids.notna()

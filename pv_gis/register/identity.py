@@ -94,7 +94,7 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
         return np.zeros(0, int), np.zeros((len(corners), 2))
     known = None if previous.footprint is None else trusted(previous.footprint, corners)[0]
     modules = tilted_like(modules, corners)
-    fit = fit_layouts(modules.corners, footprint, Layout(corners, known))
+    fit = fit_layouts(modules, footprint, Layout(corners, known))
     if fit is None:
         raise other_plant
     expected_m = (fit.least() if previous.same_flight else fit).at(modules.centres)

@@ -70,11 +70,13 @@ def open_previous(options: DetectOptions, frame: Frame, flight: str) -> Previous
     if path is None:
         return None
     try:
-        return _read(path, options, frame, flight)
+        previous = _read(path, options, frame, flight)
     except LayerError:
         if options.previous:
             raise
         return None
+    # All pictures without a coordinate system lie in one place, whatever they show.
+    return previous if previous.asked_for or previous.same_flight or frame.crs.geodetic_crs else None
 
 
 def _read(path: Path, options: DetectOptions, frame: Frame, flight: str) -> Previous:

@@ -17,6 +17,7 @@ from ..layout.paint import Layout
 from ..modules import Modules
 from ..raster.frame import Frame
 from ..raster.vectors import read_polygons
+from .given import as_text
 
 # Columns, in order of preference. `Text` and `Layer` are what a DXF has.
 STRING_COLUMNS = (r"str(ing|ang)?([\W_]?(id|name|no|nr|number))?", r".*string.*")
@@ -48,7 +49,7 @@ def name_strings(
     is_string = names["string_id"].notna().to_numpy()
     guides = shapes[is_string if is_string.any() else names["inverter"].notna()]
     loose = bool(np.median(2 * shapely.area(guides) / shapely.length(guides)) > MAX_TABLE_WIDTH_M)
-    fit = fit_drawing(modules.corners, footprint, Layout(shapely.union_all(guides)), loose)
+    fit = fit_drawing(modules, footprint, Layout(shapely.union_all(guides)), loose)
     refusal = (
         f"{path} doesn't fit the modules within {REACH_M} m of where it lies. Check that it is this plant's "
         "drawing, and that it is in the thermal raster's coordinate system or names its own."
@@ -84,14 +85,9 @@ def _column(table: pd.DataFrame, patterns: Sequence[str]) -> pd.Series | None:
     return next((table[name] for name in matching if table[name].notna().any()), None)
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    # A column of whole numbers with a gap arrives as floats.
-    return column.convert_dtypes().astype("string").str.strip().replace("", pd.NA)
-
-
 def _names(path: Path, table: pd.DataFrame, area_m2: np.ndarray) -> pd.DataFrame:
     """Each polygon's `inverter` and `string_id`, from the columns' names, else the names' form, else its size."""
-    table = table.drop(columns=[name for name in table if name.lower() in CAD_COLUMNS]).apply(_as_text)
+    table = table.drop(columns=[name for name in table if name.lower() in CAD_COLUMNS]).apply(as_text)
     inverter, string = _column(table, INVERTER_COLUMNS), _column(table, STRING_COLUMNS)
     nothing = pd.Series(pd.NA, table.index, "string")
     if string is None:

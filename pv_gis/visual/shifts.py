@@ -144,7 +144,8 @@ def _score(raster: Raster, footprint: shapely.Geometry, cells: list[_Cell]) -> _
     tile = read_tile(raster, patch)
     edges = Edges.of(tile)
     colours = Colours.of(tile, edges.energy)
-    all_peaks, by_edges, views, placements = [], [], [], []
+    all_peaks: list[np.ndarray] = []
+    by_edges, views, placements = [], [], []
     for cell in cells:
         matches = [edges.match(corners, REACH_M) for corners in cell.stretches]
         all_peaks += map(edges.peaks, matches, cell.stretches)

@@ -17,7 +17,7 @@ shifts = st.tuples(st.floats(-7, 7), st.floats(-7, 7)).map(np.array)
 def partners(corners, footprint, others, other_footprint):
     """Each module's row among the others, or None for a refusal."""
     modules = tilted_like(locate(Modules.of(corners)), others)
-    fit = fit_layouts(modules.corners, footprint, Layout(others, other_footprint))
+    fit = fit_layouts(modules, footprint, Layout(others, other_footprint))
     return None if fit.ambiguous else pair_modules(modules, others, fit.at(modules.centres))[0].tolist()
 
 

@@ -80,8 +80,13 @@ def test_three_surveys_keep_every_id_and_tell_what_became_of_each_finding(years,
     assert panels["presence"][[first[REMOVED], first[FAR_SOUTH]]].tolist() == ["missing", "not_observed"]
     assert finding_ids < set(read_layer(register, "findings")["finding_id"])
     assert states(register, second) == {
-        STAYS: "persisting", WORSENS: "worse", REPAIRED: "resolved", FAILS: "new", REMOVED: "new",
-        FAR_SOUTH: "not_observed", "string": "persisting",
+        STAYS: "persisting",
+        WORSENS: "worse",
+        REPAIRED: "resolved",
+        FAILS: "new",
+        REMOVED: "new",
+        FAR_SOUTH: "not_observed",
+        "string": "persisting",
     }
 
     panels = inspect_plant(years[2][0], output=register, irradiance=1000).set_index("panel_id")

@@ -77,7 +77,7 @@ def test_a_few_strings_of_many_equal_ones_are_named_only_where_they_lie(tmp_path
 def test_a_drawing_of_another_place_or_without_names_is_refused(tmp_path):
     with pytest.raises(AlignmentError, match=r"far\.gpkg doesn't fit"):
         named(tmp_path / "far.gpkg", outlines(10, 500), string=STRINGS)
-    other = shapely.polygons(regular(rows=12, per_row=4, angle_deg=-30, tiers=1, cols=1, module_m=(15, 2)) + (-10, 20))
+    other = shapely.polygons(regular(rows=12, per_row=4, angle_deg=-30, tiers=1, cols=1, module_m=(15, 2)) + SHIFT_M)
     with pytest.raises(AlignmentError, match=r"other\.gpkg doesn't fit"):
         named(tmp_path / "other.gpkg", other, string=STRINGS[:48])
     with pytest.raises(LayerError, match="has no names"):
