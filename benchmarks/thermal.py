@@ -47,9 +47,8 @@ def real(folder: Path) -> None:
         tallies.append((case.site, score.compare(shapes, case.labels, classes)))
     sites = by_site(tallies)
     for site, tally in (sites | {"all": sum(sites.values(), score.Tally())}).items():
-        print(
-            f"{site:10} found {sum(tally.faulty)}/{len(tally.faulty)}, flagged {sum(tally.healthy)}/{len(tally.healthy)}"
-        )
+        found, flagged = (f"{sum(part)}/{len(part)}" for part in (tally.faulty, tally.healthy))
+        print(f"{site:10} found {found}, healthy flagged {flagged}")
 
 
 def crops(folder: Path) -> None:

@@ -14,8 +14,8 @@ from ..thermal.neighbours import ACROSS_TABLES, ALONG_TIER, link
 from ..thermal.regions import STRING_MODULES, components
 from ..thermal.standard import GRADES, PATTERNS, Standard, load_standard
 
-# Patterns that a whole string has at once: an open circuit and a short circuit.
-STRING_PATTERNS = ("warm_string", "patchwork")
+# Patterns that a whole string has at once, an open and a short circuit, and what else a module of it may show.
+STRING_PATTERNS = {"warm_string": ("glint", "warm_module"), "patchwork": ("glint", "multi_hot_spot")}
 # A string is not broken by two modules that were missed or show something else.
 GAP_COLS = 3
 # From this share of warm modules, a table or an inverter is off as a whole.
@@ -45,9 +45,9 @@ def _strings(panels: pd.DataFrame, modules: Modules, pattern: str) -> pd.Series:
     # Some drawings number the strings of each inverter from 1.
     string = panels.groupby(["inverter", "string_id"], dropna=False).ngroup().where(panels["string_id"].notna())
     # A string carries one current: if most of it is off, so are the modules that don't show it.
-    shown |= (_share(shown, string) > 0.5) & panels["thermal_class"].isin(["normal", "glint"])
+    shown |= (_share(shown, string) > 0.5) & panels["thermal_class"].isin(["normal", *STRING_PATTERNS[pattern]])
     tier = pd.Series(modules.table.astype(np.int64) * 1000 + modules.tier)
-    shown |= (_share(shown, tier) > 0.5) & panels["thermal_class"].isin(["glint"])
+    shown |= (_share(shown, tier) > 0.5) & panels["thermal_class"].isin(STRING_PATTERNS[pattern])
     whole_table = (_share(shown, panels["table_id"]) >= WHOLE_SHARE)[shown].to_numpy()
     whole_inverter = _share(shown, panels["inverter"]) >= WHOLE_SHARE
     rows = np.flatnonzero(shown)
@@ -120,9 +120,11 @@ def list_findings(
     known = known.reset_index(drop=True).astype(dict.fromkeys([*NAMES, "fault_class"], object))
     ids, parts = pd.Series(None, known.index, object), []
     for pattern in STRING_PATTERNS:
-        first = _strings(known, modules, pattern)
+        first = _strings(known.assign(thermal_class=known["thermal_class"].where(ids.isna())), modules, pattern)
         if len(first):
-            cause = known["thermal_cause"][first.index].groupby(first).agg(lambda causes: causes.mode()[0])
+            cause = (
+                known["thermal_cause"].where(known["thermal_class"].isin([pattern]))[first.index].groupby(first).first()
+            )
             parts.append(
                 _group_findings(known, modules, frame, first).assign(thermal_cause=cause, **{"class": pattern})
             )

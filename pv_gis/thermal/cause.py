@@ -78,11 +78,13 @@ def look_closer(
     for part, (peak, cell, crop) in map_crops("Looking closer", _close_up, rasters, block[rows], corners[rows], work):
         heights[:, part], crops[part] = (peak, cell), crop
     close.loc[rows, ["peak", "cell"]] = heights.T
+    gain = USUAL_SPOT_GREY / (found.usual_spot[rows] + 1e-9)
+    gain = np.where(np.array([raster.celsius for raster in rasters])[block[rows]], gain.clip(*GREY_PER_K), gain)
+    crops -= np.where(np.isnan(found.reference[rows]), crops.mean(axis=(1, 2)), found.reference[rows])[:, None, None]
+    crops *= gain[:, None, None]
+    crops += HEALTHY_GREY
+    grey = crops.clip(0, 255, crops).round(out=crops).astype(np.uint8)
     if len(rows):
-        gain = USUAL_SPOT_GREY / (found.usual_spot[rows] + 1e-9)
-        gain = np.where(np.array([raster.celsius for raster in rasters])[block[rows]], gain.clip(*GREY_PER_K), gain)
-        healthy = np.where(np.isnan(found.reference[rows]), crops.mean(axis=(1, 2)), found.reference[rows])
-        grey = (HEALTHY_GREY + (crops - healthy[:, None, None]) * gain[:, None, None]).clip(0, 255).round()
         batches = np.split(grey, range(BATCH, len(grey), BATCH))
         shares = pd.concat(work.map("Naming causes", cause_probabilities, batches)).set_axis(rows)
         for kind, alike in shares.groupby(found.kind[rows]):

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from ..modules import Modules, sides, upright
 
 PEERS = 8
+CHUNK = 2048
 # A median over this many is not moved by a faulty string or two, and still follows a camera's changing gain.
 CROWD = 384
 CROWD_STEP = 96
@@ -47,6 +48,20 @@ def quantiles(values: np.ndarray, shares: Sequence[float] = (0.5,)) -> np.ndarra
     place = np.maximum((~np.isnan(values)).sum(axis=1, keepdims=True) - 1, 0) * np.array(shares)
     low, high = (np.take_along_axis(ordered, to(place).astype(np.intp), axis=1) for to in (np.floor, np.ceil))
     return (low + high).T / 2
+
+
+def template(maps: np.ndarray, peers: np.ndarray) -> np.ndarray:
+    """For each row of `peers`, the median of their maps; 0 without any."""
+    medians, counts = np.zeros((len(peers), *maps.shape[1:]), np.float32), (peers >= 0).sum(axis=1)
+    rows = np.flatnonzero(counts)
+    for part in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+        # Too few peers are used again, and whole arrays are sorted by exchanges: `np.sort` is slow on short rows.
+        stack = list(maps[peers[part, np.arange(PEERS)[:, None] % counts[part]]])
+        for turn in range(PEERS):
+            for low in range(turn % 2, PEERS - 1, 2):
+                stack[low : low + 2] = np.minimum(*stack[low : low + 2]), np.maximum(*stack[low : low + 2])
+        medians[part] = (stack[PEERS // 2 - 1] + stack[PEERS // 2]) / 2
+    return medians
 
 
 class Crowds:

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ..modules import Modules
 from .measure import CELLS, Faces
-from .neighbours import ACROSS_TABLES, PEERS, Crowds, Links, find_peers, pick, places, quantiles
+from .neighbours import ACROSS_TABLES, CHUNK, Crowds, Links, find_peers, pick, places, quantiles, template
 from .regions import STRING_MODULES
 from .standard import PATTERNS, Standard
 
@@ -28,7 +28,6 @@ UNSEEN_BOX_K = 9.0
 # A patchwork's mean lies at least this far from its cool cells to its peak; that of a few hot cells does not.
 PATCHWORK_COVER = 0.13
 ALIKE = 3
-CHUNK = 8192
 
 
 @dataclass(frozen=True)
@@ -54,19 +53,13 @@ def _highest_adjoining(values: np.ndarray, links: Links) -> np.ndarray:
     return np.fmax.reduce(_adjoining(values[:, None].repeat(4, axis=1), links), axis=1)
 
 
-def _template(maps: np.ndarray, peers: np.ndarray) -> np.ndarray:
-    """The median of the peers' maps, or 0 without any."""
-    stack = np.moveaxis(pick(maps, peers), 1, -1)
-    return np.nan_to_num(quantiles(stack.reshape(-1, peers.shape[1]))[0].reshape(stack.shape[:-1]))
-
-
 def _spots(faces: Faces, peers: np.ndarray, beyond: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's spot beyond what the peers have there, such as a junction box; and what they have."""
     spots, around, beyond = faces.spots[rows], faces.body[rows].copy(), beyond[rows]
     used, index = np.unique(peers[rows], return_inverse=True)
     # Outlines are not exact, so a peer's box may show in the next cell.
-    widened = ndimage.maximum_filter(pick(faces.spots, used), (1, 3, 3))
-    common = _template(widened, index.reshape(-1, PEERS))
+    widened = ndimage.maximum_filter(faces.spots[used], (1, 3, 3))
+    common = template(widened, np.where(peers[rows] < 0, -1, index.reshape(peers[rows].shape)))
     # A ripple in the cool rim is no spot: it must rise above the module's middle cell too.
     rise = spots + around - np.sort(around.reshape(len(spots), -1), axis=1)[:, spots[0].size // 2, None, None]
     # The crest of a glint is low beside the glint itself, and warmth that goes on in the next module is not this one's.
@@ -93,7 +86,7 @@ def _count_spots(hot: np.ndarray) -> np.ndarray:
 def _bands(faces: Faces, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The step between a module's thirds, how many of them are warm, and how warm."""
     columns = np.sort(faces.body.reshape(-1, 2, CELLS[0] // 2, CELLS[1]), axis=2)[:, :, 2:4].mean(axis=2)
-    columns -= _template(columns, peers)
+    columns -= template(columns, peers)
     bands = np.maximum(columns[..., ::2], columns[..., 1::2])
     low, middle, high = np.moveaxis(np.sort(bands, axis=2), 2, 0)
     # An even slope across the module gives equal gaps between its thirds, and so no step.
@@ -159,7 +152,7 @@ def find_patterns(
     warmer_peers = quantiles(pick(level, peers), (0.75,))[0] - level
     # ... and the near edges of the modules that adjoin it.
     edges = faces.edges()
-    edges += level[:, None, None] - _template(edges, peers)
+    edges += level[:, None, None] - template(edges, peers)
     beyond = _adjoining(edges, links) - level[:, None, None]
 
     usual_spot = crowds.usual(faces.spots.max(axis=(1, 2)))

@@ -101,7 +101,8 @@ def test_report_works_in_chromium_and_users_text_stays_text(plant):
     assert not re.search(r"(src|href)=\"(?!data:|#)|url\(|@import", page.read_text("utf-8"))
     probe = """<script>onload = () => {
       const all = (selector) => [...document.querySelectorAll(selector)];
-      const ids = () => all("#findings tbody tr").filter((row) => row.offsetHeight).map((row) => row.querySelector("small").textContent);
+      const shown = () => all("#findings tbody tr").filter((row) => row.offsetHeight);
+      const ids = () => shown().map((row) => row.querySelector("small").textContent);
       const seen = {first: ids(), title: document.title, scripts: document.scripts.length};
       seen.texts = all("h1, q, #total-loss").map((node) => node.textContent);
       seen.widths = all("img").map((image) => image.naturalWidth);

@@ -14,7 +14,7 @@ from pv_gis.raster.source import open_thermal
 from pv_gis.register.findings import list_findings
 from pv_gis.register.layers import panels_of
 from pv_gis.simulate.plant import make_plant
-from pv_gis.thermal.neighbours import quantiles
+from pv_gis.thermal.neighbours import quantiles, template
 from pv_gis.thermal.standard import PATTERNS, SHIPPED
 
 AREAS = ["substring", "patchwork", "warm_module", "warm_string"]
@@ -153,3 +153,8 @@ def test_quantiles_are_numpys(values, share):
     np.testing.assert_allclose(
         quantiles(values, (share,))[0], np.nanquantile(values, share, 1, method="midpoint"), 0, 1e-9
     )
+
+
+@given(arrays(np.float32, (9, 3), elements=st.integers(-9, 9)), arrays(int, (5, 8), elements=st.integers(0, 8)))
+def test_template_is_the_median_of_the_peers(maps, peers):
+    np.testing.assert_array_equal(template(maps, peers), np.median(maps[peers], axis=1))
