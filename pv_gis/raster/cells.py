@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from .pixels import Pixels
 
-CACHE_BYTES = 192 << 20
+CACHE_BYTES = 128 << 20
 # At four bytes a value and one for its validity, with room to start on the next cells.
 CACHED_PX = CACHE_BYTES // 6
 CELL_PX = 1 << 17
@@ -146,9 +146,6 @@ def read_window(pixels: Pixels, step: int, low: Sequence[int], high: Sequence[in
 def resample(window: Cell, maps: tuple[np.ndarray, np.ndarray], interpolation: int) -> tuple[np.ndarray, np.ndarray]:
     """Values at the places in `cv2.remap`'s maps, and where they are valid. Invalid pixels have no part in them."""
     source, invalid = window
-    if invalid is not None and invalid.all():
-        shape = maps[0].shape[:2]
-        return np.zeros((*shape, *source.shape[2:]), source.dtype), np.zeros(shape, dtype=bool)
     values = cv2.remap(source, *maps, interpolation)
     if invalid is None:
         return values, np.ones(values.shape[:2], dtype=bool)

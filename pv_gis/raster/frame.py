@@ -28,8 +28,7 @@ def reproject(xy: Any, source: CRS, target: CRS) -> np.ndarray:
     xy = np.asarray(xy, dtype=float)
     if source.srs == target.srs:
         return xy
-    x, y = _transformer(source.srs, target.srs).transform(*xy.reshape(-1, 2).T.tolist() if xy.size == 2 else xy.T)
-    return np.stack([x, y]).T.reshape(xy.shape)
+    return np.column_stack(_transformer(source.srs, target.srs).transform(*xy.reshape(-1, 2).T)).reshape(xy.shape)
 
 
 def local_crs(name: str, unit_m: float) -> CRS:

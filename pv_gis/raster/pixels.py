@@ -35,9 +35,9 @@ _thread = threading.local()
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def open_dataset(path: Path) -> DatasetReader:
+def open_dataset(path: Path, overview: int | None = None) -> DatasetReader:
     set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
-    return rasterio.open(path, sharing=False)
+    return rasterio.open(path, sharing=False, **({} if overview is None else {"overview_level": overview}))
 
 
 @contextmanager
@@ -47,8 +47,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except RasterioError as error:
         raise RasterError(
-            f"{path} is damaged or cut short, so its pixels can't be read ({error.__cause__ or error}). "
-            "Copy or export it again."
+            f"{path} is damaged or cut short, so its pixels can't be read. Copy or export it again."
         ) from error
 
 
@@ -91,15 +90,16 @@ class Pixels:
     palette: Palette | None = None
     gain: float = 1.0
     offset: float = 0.0
+    overview: int | None = None  # the level that is read instead of the full resolution
     # Caches go by this, not by the path: a file may be written anew between two runs in one process.
     key: str = field(init=False, default_factory=lambda: uuid.uuid4().hex)
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The values in a window, 0 where they are not valid, and where they are."""
         if not hasattr(_thread, "open"):
-            _thread.open = lru_cache(OPEN_FILES_PER_THREAD)(lambda path, key: open_dataset(path))
+            _thread.open = lru_cache(OPEN_FILES_PER_THREAD)(lambda key, *file: open_dataset(*file))
         with reading(self.path):
-            dataset = _thread.open(self.path, self.key)
+            dataset = _thread.open(self.key, self.path, self.overview)
             raw = read_bands(dataset, [*self.bands, self.alpha] if self.alpha else self.bands, window)
             raw, valid = raw[: len(self.bands)], self.valid(raw[: len(self.bands)], raw[-1])
             if self.masked:

@@ -75,6 +75,19 @@ class Raster:
         """The same raster with its content moved east and north by that many metres."""
         return replace(self, shift_m=(self.shift_m[0] + float(dx), self.shift_m[1] + float(dy)))
 
+    def coarsened(self, px_per_m: float) -> Raster:
+        """The file's coarsest overview that is still that fine, if it has one. Good for outlines, not for values."""
+        with reading(self.path), open_dataset(self.pixels.path) as dataset:
+            levels = sum(factor * self.pixel_m.max() * px_per_m <= 1.001 for factor in dataset.overviews(1))
+        # An overview blurs an undeclared border, which then can't be told.
+        if not levels or self.pixels.border or self.pixels.overview is not None:
+            return self
+        with reading(self.path), open_dataset(self.pixels.path, levels - 1) as overview:
+            pixels = replace(self.pixels, shape=overview.shape, block=overview.block_shapes[0], overview=levels - 1)
+        x, y = np.divide(self.pixels.shape, pixels.shape)[::-1].tolist()
+        boxes = None if self.data_boxes is None else self.data_boxes / (x, y, x, y)
+        return replace(self, pixels=pixels, transform=self.transform * Affine.scale(x, y), data_boxes=boxes)
+
 
 @contextmanager
 def _opened(path: Path) -> Iterator[DatasetReader]:
@@ -120,8 +133,8 @@ def _open_thermal(path: Path, frame: Frame | None, unit: str | None, gsd_m: floa
                 f"{path} has no coordinate system, so it can't be joined to another raster. "
                 "Export it as a GeoTIFF, or inspect it alone with --gsd."
             )
-        placement = picture_placement(dataset, gsd_m) if crs is None else (crs, dataset.transform)
-        raster = _placed(path, dataset, *placement, frame)
+        used_crs, transform = picture_placement(dataset, gsd_m) if crs is None else (crs, dataset.transform)
+        raster = _placed(path, dataset, used_crs, transform, frame)
         check_pixel_size(path, raster.gsd_m, MAX_GSD_M)
         pixels, scale = thermal_pixels(dataset, storage.block, take_sample(dataset, storage), raster.gsd_m, unit)
     notes = [scale.note]

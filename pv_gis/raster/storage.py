@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
-from xml.etree.ElementTree import Element, fromstring  # nosec B405: it parses only what GDAL has written
+from xml.etree.ElementTree import Element, fromstring  # nosec B405
 
 import numpy as np
 from rasterio.io import DatasetReader
@@ -88,10 +88,13 @@ def _tiff_boxes(dataset: DatasetReader, path: Path) -> np.ndarray:
             _, row, column = np.unravel_index(blocks[0], (dataset.count, *grid))
             if is_flat(dataset.read(window=Window(column * width, row * height, width, height))):
                 model = content(blocks[0])
-                flat[blocks] = [content(block) == model for block in blocks]
+                flat[blocks] = [content(block) == model for block in blocks.tolist()]
     # Runs of blocks in a row make one box.
     row, edge = np.nonzero(np.diff(~flat.reshape(-1, *grid).all(axis=0), axis=1, prepend=False, append=False))
     boxes = np.column_stack([edge[::2] * width, row[::2] * height, edge[1::2] * width, (row[::2] + 1) * height])
+    # So do equal runs in rows that follow each other, as strips have them.
+    first = np.flatnonzero((boxes[:, :3] != np.roll(boxes, 1, axis=0)[:, [0, 3, 2]]).any(axis=1))
+    boxes = np.column_stack([boxes[first, :3], boxes[np.roll(first, -1) - 1, 3]])
     return np.minimum(boxes, _whole(dataset)[:, [2, 3, 2, 3]])
 
 
@@ -112,6 +115,7 @@ def _rectangle(element: Element) -> tuple[np.ndarray, np.ndarray]:
 
 def _vrt_storage(dataset: DatasetReader, path: Path, known: dict[Path, tuple[Storage, bool] | None]) -> Storage:
     boxes, block = [], VRT_BLOCK
+    # The XML is as GDAL writes it out, not the user's text, so it holds no entities.
     for source in fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"]).iterfind(".//SourceFilename/.."):  # nosec B314
         name = source.findall("SourceFilename")[0]
         part = (path.parent if name.get("relativeToVRT") == "1" else Path()) / (name.text or "")

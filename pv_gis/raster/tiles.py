@@ -150,14 +150,18 @@ def _places(raster: Raster, px_per_m: float, columns: np.ndarray, rows: np.ndarr
 
 
 def _read_piece(raster: Raster, px_per_m: float, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Values and validity that broadcast to those columns and rows of the grid."""
     x, y = _places(raster, px_per_m, columns, rows)
     low = [(int(place.min()) >> SUBPIXEL_BITS) - REACH_PX for place in (x, y)]
     high = [(int(place.max()) >> SUBPIXEL_BITS) + REACH_PX + 1 for place in (x, y)]
+    window = read_window(raster.pixels, _step(raster, px_per_m), low, high)
+    if window[1] is not None and window[1].all():
+        return np.array(0), np.array(False)
     # One int32 holds the two int16 of OpenCV's fixed-point map.
     whole = ((x >> SUBPIXEL_BITS) - low[0]) | (((y >> SUBPIXEL_BITS) - low[1]) << 16)
     fraction_x, fraction_y = ((place & ((1 << SUBPIXEL_BITS) - 1)).astype(np.uint16) for place in (x, y))
     maps = whole.view(np.int16).reshape(*whole.shape, 2), fraction_x | (fraction_y << SUBPIXEL_BITS)
-    return resample(read_window(raster.pixels, _step(raster, px_per_m), low, high), maps, cv2.INTER_CUBIC)
+    return resample(window, maps, cv2.INTER_CUBIC)
 
 
 def read_tile(raster: Raster, patch: Patch) -> Tile:

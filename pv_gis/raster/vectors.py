@@ -23,6 +23,7 @@ from .source import Raster
 MAX_MODULES = 10_000_000
 # From a roof tile to the largest module sold, with room for a loose outline.
 MODULE_AREA_M2 = (0.1, 8.0)
+LONGEST_MODULE_M = 10.0
 # A line whose ends are this close is an outline, as drawings have them.
 CLOSING_GAP_M = 0.01
 # Their layers are folders or drawing layers of one document, not separate data sets.
@@ -119,7 +120,8 @@ def _labelled(texts: pd.Series, drawn: np.ndarray, polygons: np.ndarray) -> np.n
     pairs = pairs.sort_values(["area", "label"]).drop_duplicates("label").drop_duplicates("polygon")
     pairs = pairs[names[pairs["polygon"]] == ""]
     names[pairs["polygon"]] = names[pairs["label"]]
-    return np.where(names == "", None, names)  # type: ignore[call-overload]
+    names[names == ""] = None
+    return names
 
 
 def read_polygons(
@@ -193,6 +195,11 @@ def read_panels(path: Path, frame: Frame) -> tuple[Modules, pd.DataFrame]:
         raise LayerError(
             f"The polygons in {path} are typically {area_m2:.2g} m², so they are not single modules. Give one polygon "
             "per module in the right coordinate system; give outlines of tables or fields with --area."
+        )
+    if too_long := (np.linalg.norm(sides(corners), axis=2).max(axis=1) > LONGEST_MODULE_M).sum():
+        raise LayerError(
+            f"{path} has polygons over {LONGEST_MODULE_M:g} m long ({too_long:,} of them), so they are not single "
+            "modules. Remove the outlines of tables, fences and the like from the layer."
         )
     columns = pd.DataFrame(table.drop(columns="geometry")).iloc[rows[order]].reset_index(drop=True)
     return Modules.of(corners, origin=GIVEN), columns

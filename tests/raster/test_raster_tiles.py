@@ -155,6 +155,18 @@ def test_blank_ground_is_skipped_and_the_least_data_is_not(side, sparse, through
     assert len(tiles) <= 8
 
 
+def test_overview_shows_the_same_ground_for_a_fraction_of_the_decoding(tmp_path, decoded):
+    rows, columns = np.indices((1000, 1001)) + 0.5
+    raster = opened(tmp_path, plane(*NORTH_UP * (columns, rows)), tiled=True)
+    assert raster.coarsened(8) is raster
+    with rasterio.open(raster.path, "r+") as file:
+        file.build_overviews([2, 4, 8], rasterio.enums.Resampling.average)
+    patch = patch_around(raster.bounds, 8, 0)
+    coarse = read_tile(raster.coarsened(8), patch)
+    assert sum(window.width * window.height for window in decoded) == 250 * 251
+    np.testing.assert_allclose(coarse.values[3:230, 3:230], read_tile(raster, patch).values[3:230, 3:230], atol=0.005)
+
+
 def test_only_tiles_in_the_area_are_planned(tmp_path):
     raster = opened(tmp_path, noise(1200, 1200))
     (patch,) = plan_tiles(raster, 16, 128, shapely.Point(500_020, 4_499_980).buffer(1))

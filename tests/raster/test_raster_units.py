@@ -1,5 +1,7 @@
 """Temperatures are right or empty."""
 
+import json
+
 import numpy as np
 import pytest
 import rasterio
@@ -96,5 +98,8 @@ def test_real_frames_get_temperatures_only_where_they_can_be_true(reference_data
         paths = sorted((folder / site).glob("*.tif"))
         assert {open_thermal([path])[0].celsius for path in paths} == {celsius}
         panels = inspect_plant(paths[0])
-        assert panels["thermal_class"].notna().sum() > 30
-        assert panels["t_mean_c"].between(25, 45).sum() > 60 if celsius else panels["t_mean_c"].isna().all()
+        labelled = len(json.loads(paths[0].with_suffix(".labels.json").read_text())["modules"])
+        assert panels["thermal_class"].notna().sum() >= 0.9 * labelled
+        assert (
+            panels["t_mean_c"].between(25, 45).sum() >= 0.9 * labelled if celsius else panels["t_mean_c"].isna().all()
+        )

@@ -114,6 +114,7 @@ def test_wrong_layer_is_named(tmp_path, small_survey, monkeypatch):
         "does not exist": tmp_path / "none.gpkg",
         "another kind of file": small_survey.thermal,
         "no polygons": layer(tmp_path / "points.gpkg", shapely.centroid(BOXES)),
+        "over 10 m long": layer(tmp_path / "fenced.gpkg", [*BOXES, shapely.box(X, Y, X + 900, Y + 900)]),
         "not single modules": layer(tmp_path / "tables.gpkg", [shapely.box(X, Y, X + 30, Y + 4)]),
     }
     for words, path in cases.items():
