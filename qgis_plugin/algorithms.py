@@ -141,6 +141,7 @@ class JobAlgorithm(Algorithm):
         if python is None:
             message = tr("PV Inspection is not set up yet. Run “Set up PV Inspection” (pv_gis:setup) once.")
             raise QgsProcessingException(message)
+        feedback.setProgressText(tr("Starting"))
         listener = Listener(feedback)
         ending = run_child(python, command, core_variables(), feedback, listener)
         event = listener.last

@@ -18,7 +18,7 @@ from .base import FOLDER, in_qgis_process, tr
 QGIS_VARIABLES = ("PYTHON", "GDAL_", "PROJ_", "GEOTIFF", "QT_", "LD_LIBRARY_PATH", "DYLD_")
 POLL_MS = 100
 # How long a cancelled child has to remove its scratch files.
-GRACE_MS = 700
+GRACE_MS = 500
 KEPT_ERROR_LINES = 40
 
 

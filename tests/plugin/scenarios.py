@@ -6,6 +6,7 @@ import re
 import sys
 from enum import Enum
 from pathlib import Path
+from unittest.mock import Mock
 
 import qgis.utils
 from qgis.core import (
@@ -26,7 +27,9 @@ from qgis.core import (
     QgsVectorLayer,
 )
 from qgis.core import QgsProcessingModelChildParameterSource as Source
-from qgis.PyQt.QtCore import QEventLoop, QTimer
+from qgis.gui import QgsGui, QgsMapCanvas
+from qgis.PyQt.QtCore import QEvent, QEventLoop, QTimer
+from qgis.PyQt.QtWidgets import QMainWindow, QPushButton
 
 
 def algorithm(name):
@@ -97,6 +100,36 @@ def review(survey):
     return seen
 
 
+def review_panel(survey):
+    """Confirm, reject, go back and add a note, save, then open the panel again and close the project."""
+    from pv_inspection.review import ReviewPanel, review_findings
+
+    parameters = {"THERMAL": f"{survey}/thermal.tif", "OUTPUT": str(Path("plant.gpkg").absolute())}
+    processing.runAndLoadResults("pv_gis:inspect", parameters)
+    QgsGui.editorWidgetRegistry().initEditors()
+    window, canvas = QMainWindow(), QgsMapCanvas()
+    iface = Mock(
+        **{"mainWindow.return_value": window, "mapCanvas.return_value": canvas, "activeLayer.return_value": None}
+    )
+
+    def click(*labels):
+        for label in labels:
+            next(button for button in window.findChildren(QPushButton) if button.text() == label).click()
+
+    def panels():
+        QgsApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        return [panel.count.text() for panel in window.findChildren(ReviewPanel)]
+
+    review_findings(iface)
+    click("Confirm", "Reject", "Previous")
+    window.findChild(ReviewPanel).form.changeAttribute("note", "a cloud")
+    click("Save")
+    review_findings(iface)
+    reopened = panels()
+    QgsProject.instance().clear()
+    return {"reopened": reopened, "left": panels()}
+
+
 def save_model(path):
     """Inspect, then the centroids of the findings."""
     model = QgsProcessingModelAlgorithm("pins", "tests")
@@ -104,7 +137,9 @@ def save_model(path):
     inspect, centroids = (QgsProcessingModelChildAlgorithm(name) for name in ("pv_gis:inspect", "native:centroids"))
     inspect.addParameterSources("THERMAL", [Source.fromModelParameter("flight")])
     centroids.addParameterSources("INPUT", [Source.fromChildOutput(model.addChildAlgorithm(inspect), "FINDINGS_LAYER")])
-    pins = QgsProcessingModelOutput("pins")
+    centroids.setChildId("centroids")
+    pins = QgsProcessingModelOutput("pins", "pins")
+    pins.setChildId("centroids")
     pins.setChildOutputName("OUTPUT")
     centroids.setModelOutputs({"pins": pins})
     model.addChildAlgorithm(centroids)

@@ -1,5 +1,6 @@
 from dataclasses import fields
 
+import geopandas as gpd
 import pandas as pd
 
 from pv_gis.jobs import JOBS
@@ -29,6 +30,14 @@ def test_rejected_finding_leaves_the_report_and_survives_the_next_inspection(qgi
     assert {name: verdict for name, verdict in seen["verdicts"].items() if verdict} == {seen["rejected"]: "rejected"}
     # Only the second run knew the modules' power, so the open layer shows its result.
     assert seen["losses"] > 0
+
+
+def test_review_panel_stores_verdicts_and_goes_on_where_it_stopped(qgis, survey, tmp_path):
+    seen = qgis.scenario("review_panel", survey)
+    findings = gpd.read_file(tmp_path / "plant.gpkg", layer="findings")
+    edits = findings[["verdict", "note"]].fillna("").to_numpy().tolist()
+    assert edits == [["confirmed", ""], ["rejected", "a cloud"], *[["", ""]] * (len(findings) - 2)]
+    assert seen == {"reopened": [f"3 of {len(findings)}"], "left": []}
 
 
 def test_cancel_from_a_live_event_loop_ends_the_child_process(qgis):

@@ -85,7 +85,6 @@ def test_zip_alone_takes_an_empty_profile_to_an_inspection(archive, new_qgis, su
     refused = new_qgis.process("pv_gis:train_net", OUTPUT="net.onnx")
     assert refused.returncode == 2
     assert "Set up" in refused.stderr
-    shutil.rmtree(profile)
 
 
 def test_setup_refuses_an_environment_without_the_packages(qgis, tmp_path):
