@@ -67,6 +67,9 @@ def open_inputs(options: DetectOptions) -> Inputs:
         check_overlap(options.area, area, thermal)
     if options.panels:
         given = read_panels(options.panels, frame)
+        # A corrected register also has the places of modules that are gone.
+        there = ~given[1].reindex(columns=["presence"])["presence"].isin(["missing"]).to_numpy()
+        given = given[0][there], given[1][there]
         check_overlap(options.panels, shapely.points(given[0].centres), thermal)
         if area is not None:
             inside = shapely.contains_xy(area, given[0].centres)

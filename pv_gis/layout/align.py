@@ -11,6 +11,7 @@ contradict each other, so ground that only one of them shows counts for nothing.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -156,6 +157,13 @@ def agree(centres: np.ndarray, scores: list[np.ndarray], overlap: np.ndarray, wh
     """
     barred = overlap < MIN_OVERLAP * overlap.max()
     picks = _best_together(centres, scores, barred)
+    # The springs resist a raster's turn and stretch too, and may pull a cell on by a module. So take those out.
+    for _ in range(2):
+        places = (centres - centres.mean(axis=0)) / CELL_M
+        slopes = np.linalg.solve(places.T @ places + np.eye(2), places.T @ (picks - picks.mean(axis=0)))
+        offsets = np.rint(places @ slopes).astype(int)
+        if offsets.any():
+            picks = _best_together(centres, map(_moved, scores, offsets), barred) + offsets
     totals, middle = _moved_together(scores, picks)
     totals[barred] = -np.inf
     pixels = np.moveaxis(np.indices(totals.shape), 0, -1)
@@ -183,7 +191,7 @@ def _spanning_tree(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return csgraph.breadth_first_order(tree, 0, directed=False)
 
 
-def _best_together(centres: np.ndarray, scores: list[np.ndarray], barred: np.ndarray) -> np.ndarray:
+def _best_together(centres: np.ndarray, scores: Iterable[np.ndarray], barred: np.ndarray) -> np.ndarray:
     """The row and column in each cell's scores that maximise their sum less the springs: Viterbi on a tree."""
     order, parents = _spanning_tree(centres)
     beliefs = [np.where(barred, np.float32(-1e9), score) for score in scores]
@@ -211,14 +219,16 @@ def _spring(steps: np.ndarray, length_m: float) -> np.ndarray:
 
 def _moved_together(scores: list[np.ndarray], picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The plant's score with all picks moved alike, as a picture of where their median lands; and that median."""
-    middle = np.median(picks, axis=0).astype(int)
-    steps = np.arange(len(scores[0]))
-    totals = np.zeros(scores[0].shape)
-    for score, offset in zip(scores, picks - middle, strict=True):
-        rows, cols = np.clip(steps + offset[:, None], 0, steps[-1])
-        # A pitch is no whole number of pixels, so each cell may settle by one.
-        totals += cv2.dilate(score, None)[rows][:, cols]
-    return totals, middle
+    middle = np.median(picks, axis=0).astype(int).clip(0, len(scores[0]) - 1)
+    # A pitch is no whole number of pixels, so each cell may settle by one.
+    moved = (_moved(cv2.dilate(score, None), offset) for score, offset in zip(scores, picks - middle, strict=True))
+    return sum(moved, np.zeros(scores[0].shape)), middle
+
+
+def _moved(score: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The scores with the pixel at this offset from the middle in the middle."""
+    rows, cols = np.clip(np.arange(len(score)) + offset[:, None], 0, len(score) - 1)
+    return score[rows][:, cols]
 
 
 def stretch_of(centres: np.ndarray, table: np.ndarray) -> np.ndarray:

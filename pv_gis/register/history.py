@@ -12,7 +12,7 @@ from ..options import DetectOptions, InspectOptions
 from ..output.schema import HISTORY
 from ..raster.frame import Frame
 from .changes import NEW, PERSISTING, WORSE, compare_findings
-from .identity import MISSING, PRESENT, Match
+from .identity import MISSING, NOT_OBSERVED, PRESENT, Match
 from .layers import SHIFT_COLUMNS, tables_of
 from .result import Result
 
@@ -22,7 +22,13 @@ def add_history(
 ) -> Result:
     """The result as the register's next state. In a first survey, every finding is new."""
     outline = shapely.transform(match.footprint if match else footprint, frame.to_crs)
-    result = replace(result, panels=result.panels.assign(presence=PRESENT), run=result.run | {"footprint": outline.wkt})
+    panels = result.panels.assign(presence=PRESENT)
+    if options.panels:
+        # Given modules may lie beyond the flight.
+        seen = shapely.transform(footprint, frame.to_crs)
+        shapely.prepare(seen)
+        panels.loc[~shapely.intersects(seen, panels.geometry.to_numpy()), "presence"] = NOT_OBSERVED
+    result = replace(result, panels=panels, run=result.run | {"footprint": outline.wkt})
     if result.findings is not None:
         result = replace(result, findings=result.findings.assign(history=NEW))
     if match is None:

@@ -37,7 +37,7 @@ MODULE_M2 = 2.0
 
 NOT_COVERED = "The RGB raster doesn't cover this module."
 NOT_FOUND = "The RGB raster is not aligned here: it doesn't show this table where the thermal raster has it."
-AMBIGUOUS = "The RGB raster is not aligned: it fits equally well one row or module further on."
+AMBIGUOUS = "The RGB raster is not aligned: without a corner of the array, it fits as well one row or module on."
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def rgb_shifts(rgb: Sequence[Raster], modules: Modules, footprint: shapely.Geome
             note = f"The RGB raster is too coarse at {raster.gsd_m * 100:.0f} cm a pixel; fly it at 5 cm or finer."
             result.note[rows[wanted & (result.note[rows] == NOT_COVERED)]] = note
             continue
-        shift_m, notes = _align(raster, modules[rows], footprint, whole, work)
+        shift_m, notes = _align(raster.coarsened(PX_PER_M), modules[rows], footprint, whole, work)
         wanted &= notes != NOT_COVERED
         result.shift_m[rows[wanted]], result.note[rows[wanted]] = shift_m[wanted], notes[wanted]
         result.raster[rows[wanted & np.isfinite(shift_m[:, 0])]] = index

@@ -2,8 +2,10 @@ import shutil
 import subprocess
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 from plain_layouts import regular
 
 from pv_gis import detect_panels, inspect_plant
@@ -12,7 +14,7 @@ from pv_gis.evaluate import match
 from pv_gis.output.geopackage import read_layer
 from pv_gis.simulate.files import truth, write_thermal
 from pv_gis.simulate.look import Look
-from pv_gis.simulate.plant import ORIGIN, furnish, make_plant
+from pv_gis.simulate.plant import CRS, ORIGIN, furnish, make_plant
 
 ADDRESS = np.indices((5, 2, 20)).reshape(3, -1).T + 1
 # Modules by their row in the truth: 40 to a table, tables from north to south.
@@ -131,6 +133,23 @@ def test_detecting_first_and_inspecting_later_is_one_survey(years, register):
     inspect_plant(years[1][0], output=register, irradiance=1000)
     found = states(register, ids_in(register, years[1][1]))
     assert [found[key] for key in (WORSENS, REPAIRED, REMOVED)] == ["worse", "resolved", "new"]
+
+
+def test_a_register_given_back_as_panels_keeps_what_is_missing_and_what_was_not_flown(years, register):
+    before = inspect_plant(years[1][0], output=register).set_index("panel_id")
+    after = inspect_plant(years[1][0], output=register, panels=register).set_index("panel_id")
+    assert after["presence"].to_dict() == before["presence"].to_dict()
+    assert states(register, ids_in(register, years[1][1]))[REMOVED] == "new"
+
+
+def test_an_area_leaves_the_rest_of_the_register_as_not_observed(years, register, tmp_path):
+    ids = ids_in(register, years[0][1])
+    area = shapely.box(*ORIGIN + np.array([8, -26]), *ORIGIN + np.array([17, -5]))
+    gpd.GeoSeries([area], crs=CRS).to_file(tmp_path / "area.gpkg")
+    panels = inspect_plant(years[0][0], output=register, area=tmp_path / "area.gpkg")
+    assert ids_in(register, years[0][1]) == ids
+    assert ((panels["presence"] == "present") == panels.centroid.within(area)).all()
+    assert states(register, ids)[FAR_SOUTH] == "not_observed"
 
 
 def test_the_owners_names_stay_without_the_drawing(years, tmp_path):
