@@ -236,6 +236,9 @@ class TrainSvmOptions(TrainDetectorOptions):
     all_descriptors: bool = option(
         "flag", "All descriptors", "Choose among the paper's full descriptor set. Slow, and needs PyRadiomics.", False
     )
+    scenes: int | None = option(
+        "int", "Scenes", "How many scenes of 12 m to learn from. The default suits the data.", bounds=(10, 10_000)
+    )
 
 
 @dataclass(frozen=True)

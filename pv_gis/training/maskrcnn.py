@@ -23,8 +23,9 @@ from ..detectors.maskrcnn import build_network
 from ..jobs import Summary
 from ..modelfile import header
 from ..options import TrainMaskRcnnOptions
+from ..output.geopackage import check_output
 from ..work import Progress
-from .labels import Scene, check_destination, scene_source, write_model
+from .labels import Scene, scene_source, write_model
 from .maskrcnn_weights import not_weights, starting_weights
 
 DEFAULT_STEPS = 2000
@@ -83,7 +84,8 @@ def augmented_example(scene: Scene, crop_px: int) -> dict[str, Any]:
     return {"image": torch.from_numpy(sample.image.copy()).permute(2, 0, 1), "instances": instances}
 
 
-def _start(source: str) -> tuple[Any, str]:
+def starting_network(source: str) -> tuple[Any, str]:
+    """The network with the weights that `--weights` names, and their lineage."""
     weights, lineage = starting_weights(source)
     network = build_network(lineage, TRAINING_SETTINGS)
     # COCO's last layers are for 80 classes, and an ImageNet model has no heads at all: those start afresh.
@@ -126,11 +128,11 @@ def _schedule(options: TrainMaskRcnnOptions) -> Iterator[float]:
 
 
 def train_maskrcnn(options: TrainMaskRcnnOptions, progress: Progress) -> Summary:
-    check_destination(options)
+    check_output(options.output, options.inputs())
     draw_scene = scene_source(options)
     seed_all_rng(options.seed)
     rng = np.random.default_rng(options.seed)
-    network, lineage = _start(options.weights)
+    network, lineage = starting_network(options.weights)
     if _has_bfloat16(network.device.type):
         _halve_precision(network)
     crop_px, crops = BATCHES[network.device.type]

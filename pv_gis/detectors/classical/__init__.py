@@ -6,17 +6,34 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logit
 
+from ...layout.lattice import fit_lattice
+from ...layout.outliers import best_of_clashing
 from ...modelfile import SHIPPED
 from ...modules import Modules
-from ...raster.tiles import HALO_M, Tile
+from ...raster.tiles import Tile
 from ..base import Detections
 from ..filters import PX_PER_M
-from .descriptors import describe
 from .segments import find_segments
-from .svm import read_svm
+from .svm import read_svms
 
 MIN_PROBABILITY = 0.5
+MAX_PROBABILITY = 0.999
+# The share of a segment's evidence that counts for each of its neighbours in a lattice.
+NEIGHBOUR_SHARE = 0.3
+# A segment is weighed with its neighbours, and each of those is compared with the cells beyond it.
+HALO_M = 8.0
+
+
+def _merit(segments: Modules) -> np.ndarray:
+    """Several thresholds read the same ground in different ways. The best reading is sure, whole and in a lattice."""
+    evidence = logit(np.minimum(segments.confidence, MAX_PROBABILITY))
+    lattice = fit_lattice(segments.corners)
+    ends = np.stack([lattice.first, lattice.second])
+    support = np.bincount(ends.ravel(), evidence[ends[::-1].ravel()], len(segments))
+    size_m = np.sqrt(np.abs(np.linalg.det(lattice.sides)))
+    return evidence * size_m + NEIGHBOUR_SHARE * support
 
 
 @dataclass(frozen=True)
@@ -26,16 +43,16 @@ class Classical:
     halo_m: float = HALO_M
 
     def check(self) -> None:
-        read_svm(self.model)
+        read_svms(self.model)
 
     def detect(self, tile: Tile) -> Detections:
-        corners = tile.to_metres(find_segments(tile.values, tile.valid))
-        modules = Modules.of(corners, self.judge(tile, corners))
-        return Detections(modules[modules.confidence >= MIN_PROBABILITY])
+        corners = find_segments(tile.values, tile.valid)
+        modules = Modules.of(tile.to_metres(corners), read_svms(self.model).segments.probability(tile.values, corners))
+        modules = modules[modules.confidence >= MIN_PROBABILITY]
+        return Detections(modules[best_of_clashing(modules.corners, _merit(modules))] if len(modules) else modules)
 
     def judge(self, tile: Tile, corners: np.ndarray) -> np.ndarray:
-        svm = read_svm(self.model)
-        return svm.probability(describe(tile.values, tile.to_pixels(corners), svm.descriptors))
+        return read_svms(self.model).cells.probability(tile.values, tile.to_pixels(corners))
 
 
 def load(model: Path | None) -> Classical:
