@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+import cv2
+
 from .errors import OptionError
 
 Item = TypeVar("Item")
@@ -77,5 +79,11 @@ def start_work(progress: Progress = silent, workers: int | None = None, schedule
             yield Work(progress, client.get_executor(pure=False), threads)
     else:
         workers = workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
-        with ThreadPoolExecutor(workers) as executor:
-            yield Work(progress, executor, workers)
+        # Tasks are the parallelism. OpenCV's own threads would only compete with them, and ignore --workers.
+        threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)
+        try:
+            with ThreadPoolExecutor(workers) as executor:
+                yield Work(progress, executor, workers)
+        finally:
+            cv2.setNumThreads(threads)

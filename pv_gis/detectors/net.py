@@ -26,6 +26,10 @@ CENTRE, SURFACE, UPRIGHT = range(3)
 OFFSET, UPRIGHT_SIDES, DIAGONAL_SIDES = slice(3, 5), slice(5, 9), slice(9, 13)
 CHANNELS = 13
 
+# Contrast is taken in bands, which stay in the processor's cache and keep a tile's memory small.
+BAND_PX = 256
+CONTRAST_REACH_PX = 24
+
 MIN_CENTRE = 0.3
 MIN_CONFIDENCE = 0.5
 MIN_SIDE_M = 0.3
@@ -33,8 +37,7 @@ HINT_SURFACE = 0.5
 _AROUND = np.indices((3, 3)).reshape(2, -1) - 1
 
 
-def contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The net's input, (2, H, W): fine and coarse local contrast, which no unit, gain or drift changes."""
+def _contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     weight = None if valid.all() else valid.astype(np.float32)
     shares = {} if weight is None else {size: np.maximum(cv2.blur(weight, (size, size)), 1e-6) for size in (5, 17, 25)}
 
@@ -51,6 +54,15 @@ def contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     # Each saturates at ±3, so that a hot spot or a shadow's edge doesn't drown a faint seam.
     np.divide(fine, cv2.scaleAdd(fine_size, 1 / 3, fine_scale), out=channels[0])
     np.divide(coarse, cv2.scaleAdd(coarse_size, 1 / 3, coarse_scale), out=channels[1])
+    return channels
+
+
+def contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The net's input, (2, H, W): fine and coarse local contrast, which no unit, gain or drift changes."""
+    channels = np.empty((2, *values.shape), np.float32)
+    for top in range(0, len(values), BAND_PX):
+        rows = slice(max(top - CONTRAST_REACH_PX, 0), top + BAND_PX + CONTRAST_REACH_PX)
+        channels[:, top : top + BAND_PX] = _contrast(values[rows], valid[rows])[:, top - rows.start :][:, :BAND_PX]
     return channels
 
 
