@@ -50,14 +50,14 @@ def _write_vrt(source: Path, places: list[tuple[int, int]], shape: tuple[int, in
 
 @dataclass(frozen=True)
 class Plants:
-    """One plant in several forms, all float32 with DEFLATE at 3 cm."""
+    """One plant in several forms, all float32 with DEFLATE at 3 cm, and unrounded like a blended mosaic."""
 
     folder: Path
     size: str
 
     @cached_property
     def plant(self) -> Plant:
-        plant = make_plant(MODULES[self.size], seed=20, angles_deg=(4,), fault_share=0.01)
+        plant = make_plant(MODULES[self.size], seed=20, angles_deg=(4,), fault_share=0.01, rounding_k=0)
         low, high = np.reshape(plant.bounds, (2, 2))
         margin = (high - low) * max(np.sqrt(len(plant) * GROUND_M2 / np.prod(high - low)) - 1, 0) / 2
         return replace(plant, bounds=tuple(np.round([*low - margin, *high + margin])))

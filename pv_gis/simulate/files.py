@@ -26,12 +26,13 @@ from .thermal import SHADOW_REACH_M, render_thermal
 Bounds = tuple[float, float, float, float]
 WINDOW_PX = 1024
 OVERLAP_PX = 32  # wider than any blur
-STEP_K = 1 / 32  # about a radiometric camera's step, and exact in binary
 RGB_SHIFT_M = (0.9, -0.6)  # the two rasters of a real survey never line up
 
 
 def _thermal_bands(plant: Plant, view: View) -> np.ndarray:
-    image = np.round(render_thermal(plant, view) / STEP_K) * np.float32(STEP_K)
+    image = render_thermal(plant, view)
+    if rounding_k := np.float32(plant.look.rounding_k):
+        image = np.round(image / rounding_k) * rounding_k
     # A flight's footprint is no rectangle: this one has its corners cut off.
     west, south, east, north = plant.bounds
     x = view.west + (np.arange(view.shape[1]) + 0.5) * view.gsd_m

@@ -51,6 +51,7 @@ class Look:
     # The flight
     blur_px: float = 0.6
     noise_k: float = 0.06
+    rounding_k: float = 1 / 32  # about a camera's step, and makes files small; a blended mosaic has none
     drift_k: float = 0.5
     step_k: float = 0.0  # between stitched frames
     glints: float = 0.0  # per module
