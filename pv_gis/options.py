@@ -207,7 +207,7 @@ class SimulateOptions(Options):
 
 @dataclass(frozen=True)
 class TrainDetectorOptions(Options):
-    output: Path = destination("Model", "The model file to write.")
+    output: Path = destination("Model", "The model file to write.", ".onnx")
     data: tuple[Path, ...] = argument(
         "path",
         "Training data",
@@ -256,14 +256,14 @@ class TrainMaskRcnnOptions(TrainDetectorOptions):
 @dataclass(frozen=True)
 class TrainThermalOptions(Options):
     data: Path = argument("file", "Module crops", "An .npz of thermal crops with `images`, `labels` and `split`.")
-    output: Path = destination("Model", "The model file to write.")
+    output: Path = destination("Model", "The model file to write.", ".onnx")
     steps: int | None = _steps()
     seed: int = _seed()
 
 
 @dataclass(frozen=True)
 class TrainFaultsOptions(Options):
-    output: Path = destination("Model", "The model file to write.")
+    output: Path = destination("Model", "The model file to write.", ".onnx")
     data: tuple[Path, ...] = argument(
         "path",
         "Training data",
