@@ -207,7 +207,7 @@ class SimulateOptions(Options):
 
 @dataclass(frozen=True)
 class TrainDetectorOptions(Options):
-    output: Path = destination("Model", "The model file to write.", ".onnx")
+    output: Path = destination("Model", "The model file to write.")
     data: tuple[Path, ...] = argument(
         "path",
         "Training data",
@@ -224,6 +224,7 @@ class TrainDetectorOptions(Options):
 
 @dataclass(frozen=True)
 class TrainNetOptions(TrainDetectorOptions):
+    output: Path = destination("Model", "The model file to write.", ".onnx")
     weights: Path | None = option(
         "file", "Starting model", "The net to go on from. With labels, it is the shipped one."
     )
