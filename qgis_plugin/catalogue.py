@@ -28,6 +28,7 @@ COUNTS = {
     "safety_findings": "Findings that are a safety matter",
     "loss_kw": "Estimated loss (kW)",
     "photos": "Photos",
+    "unreadable": "Unreadable photos",
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
@@ -109,7 +110,7 @@ CATALOGUE = {
             "Inspection",
             "Names the visible fault in each close-up of a module, and writes a table with the confidence.",
         ),
-        ("photos",),
+        ("photos", "unreadable"),
     ),
     "simulate": Entry(
         _page(
@@ -118,7 +119,7 @@ CATALOGUE = {
             "Makes thermal and RGB orthomosaics of a simulated plant with faults, to try an inspection on.",
             "truth.gpkg, in the same folder, holds its true modules and faults.",
         ),
-        ("modules",),
+        ("modules", "tables"),
     ),
     "evaluate": Entry(
         _page(
@@ -133,6 +134,7 @@ CATALOGUE = {
             "Fine-tune the detector",
             "Training",
             "Teaches the detector a plant that it gets wrong, from an orthomosaic and its correct modules.",
+            "Without them it trains a new detector on simulated plants, which takes far longer.",
             "Then choose the new file as Detector model, under Advanced in Inspect a plant.",
             _NEEDS_TRAINING,
         ),

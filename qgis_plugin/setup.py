@@ -36,7 +36,9 @@ PAGE = Page(
     ),
 )
 # Bytecode is compiled on first use instead, which halves the installation time.
-PIP_INSTALL = ("-m", "pip", "install", "--only-binary=:all:", "--no-compile", "--no-input", "--progress-bar=off")
+PIP_INSTALL = ("-m", "pip", "install", "--only-binary=:all:", "--no-compile")
+# Without the version notice, pip's last line is the reason for a failure.
+CHILD_VARIABLES = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_PROGRESS_BAR": "off", "PYTHONUNBUFFERED": "1"}
 CORE_IMPORTS = "import tomllib, cv2, geopandas, jinja2, onnxruntime, pyogrio, rasterio, scipy, tqdm"
 TRAINING_IMPORTS = ", skl2onnx, timm"
 # Pip doesn't tell how far it is, so each line that it prints moves the bar this share of the way to the end.
@@ -160,7 +162,7 @@ class Installer:
         raise QgsProcessingException(tr("QGIS's Python was not found. Name an existing environment under Advanced."))
 
     def _run(self, python: Path, arguments: Sequence[str], variables: dict[str, str]) -> Ending:
-        return run_child(python, arguments, {**variables, "PYTHONUNBUFFERED": "1"}, self.feedback, self._show)
+        return run_child(python, arguments, {**variables, **CHILD_VARIABLES}, self.feedback, self._show)
 
     def _show(self, line: str) -> None:
         self.feedback.pushConsoleInfo(line)

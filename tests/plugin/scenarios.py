@@ -158,7 +158,7 @@ def interrupt(how):
     """Start a job that takes minutes, as the dialog does. From the event loop, cancel it or kill its process."""
     feedback, context, loop, seen = QgsProcessingFeedback(), QgsProcessingContext(), QEventLoop(), {}
     task = QgsProcessingAlgRunnerTask(
-        algorithm("pv_gis:simulate"), {"OUTPUT": "big", "MODULES": 200_000}, context, feedback
+        algorithm("pv_gis:simulate"), {"OUTPUT": "big", "MODULES": 20_000}, context, feedback
     )
 
     def act():

@@ -1,8 +1,11 @@
+import cv2
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 
 from pv_gis.simulate.files import write_thermal
+from pv_gis.simulate.rgb_module import random_style, render_module
 
 
 def test_inspect_gives_counts_layers_and_a_report(qgis, survey, plant, tmp_path):
@@ -55,6 +58,15 @@ def test_bad_input_exits_2_with_the_cores_message(qgis, tmp_path, flags, paramet
     assert expected in done.stderr
     assert "Traceback" not in done.stdout + done.stderr
     assert not (tmp_path / "plant.gpkg").exists()
+
+
+def test_classify_lists_each_photo(qgis, tmp_path):
+    (tmp_path / "photos" / "row 1").mkdir(parents=True)
+    rng = np.random.default_rng(0)
+    for name in ("a.png", "row 1/b.png"):
+        cv2.imwrite(str(tmp_path / "photos" / name), render_module(random_style(rng), "good", rng, (160, 96)))
+    assert qgis.results("pv_gis:classify", PHOTOS="photos", OUTPUT="classes.csv")["PHOTOS"] == 2
+    assert list(pd.read_csv(tmp_path / "classes.csv")["file"]) == ["a.png", "row 1/b.png"]
 
 
 def test_model_chains_inspect_into_a_native_algorithm(qgis, survey, tmp_path):
