@@ -26,6 +26,7 @@ SHAPE = (120, 160)
 HEIGHTS = (1.4, 7.0)
 JPEG_QUALITY = 80
 MIN_SPAN_K = 4.0
+PALETTE_BGR = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO).reshape(256, 3)
 MARK_BGR = (255, 255, 0)
 
 
@@ -37,7 +38,7 @@ def _coloured(values: np.ndarray, valid: np.ndarray, module: np.ndarray, celsius
     span = max(1.05 * (hot - healthy), MIN_SPAN_K if celsius else 0.4 * (high - low), 1e-6)
     # The ground may be far colder, and is squeezed in below.
     grey = np.interp(values, healthy + span * np.array([-4, -0.3, 0, 1]), [0, 40, 85, 255]) * valid
-    return cv2.applyColorMap(grey.astype(np.uint8), cv2.COLORMAP_INFERNO)
+    return PALETTE_BGR.take(grey.astype(np.uint8), axis=0)
 
 
 def _pictures(raster: Raster, corners: np.ndarray, height: float) -> list[bytes | None]:
