@@ -158,7 +158,8 @@ class JobAlgorithm(Algorithm):
 
     def _in_dialog_words(self, text: str) -> str:
         """The core's remedies name command-line flags, which a user of QGIS has never seen."""
-        names = {flag(field.option): _named(field) for field in reversed(self.fields)}
+        # A trainer tells where its model goes in an inspection. Of two fields for one flag, the first is named.
+        names = {flag(field.option): _named(field) for field in reversed([*self.fields, *job_fields("inspect")])}
         return re.sub(r"(?<![^\s(`])--[a-z-]+", lambda match: names.get(match[0], match[0]), text)
 
     def _show_plant(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:

@@ -10,7 +10,7 @@ import geopandas as gpd
 import pytest
 
 import pv_gis
-from qgis_plugin.build_zip import build_zip
+from qgis_plugin.build_zip import ROOT, build_zip
 
 SHARED_WITH_QGIS = ("__init__", "errors", "jobs", "options")
 
@@ -38,6 +38,14 @@ def test_zip_meets_the_plugin_repositorys_rules(archive, unpacked):
     assert metadata["version"] == pv_gis.__version__
     assert (metadata["hasProcessingProvider"], metadata["qgisMaximumVersion"]) == ("yes", "4.99")
     assert (unpacked / metadata["icon"]).is_file()
+
+
+def test_wheel_holds_the_same_core_as_the_zip(archive, tmp_path):
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT], cwd=tmp_path, check=True)
+    wheel = {name for name in ZipFile(next(tmp_path.glob("*.whl"))).namelist() if name.startswith("pv_gis/")}
+    core = {name.partition("/core/")[2] for name in ZipFile(archive).namelist() if "/core/pv_gis/" in name}
+    assert wheel == core
+    assert "pv_gis/models/net.onnx" in wheel
 
 
 def test_zip_is_clean_under_bandit(unpacked):
