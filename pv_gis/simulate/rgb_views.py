@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -37,7 +38,7 @@ def _scale(image: np.ndarray, gain: np.ndarray) -> None:
 def _ground(rng: Generator, shape: tuple[int, ...], photos: Photos) -> np.ndarray:
     """Plants, soil or a roof, as float RGB."""
     if photos and rng.random() < 0.5:
-        photo = photos[rng.integers(len(photos))]
+        photo = photos[int(rng.integers(len(photos)))]
         size = np.minimum(np.multiply(shape[:2], _log_uniform(rng, 0.7, 3)).astype(int) + 1, photo.shape[:2])
         top, left = rng.integers(photo.shape[:2] - size + 1)
         piece = cv2.resize(photo[top : top + size[0], left : left + size[1]], shape[1::-1])
@@ -107,7 +108,7 @@ def aerial_crop(rng: Generator, fault_class: str, gsd_m: float, margin: float, p
     fine = _log_uniform(rng, 1.5, 2.6) if gsd_m > 0.018 else 1.3
     shape = (round(style.cells[1] * CELL_M / gsd_m * fine), round(style.cells[0] * CELL_M / gsd_m * fine))
     alike = fault_class if fault_class in ("soiling", "discoloration") else "good"  # these come by the table
-    other = rng.choice(["good", alike, rng.choice(list(FAULTS))], p=[0.55, 0.2, 0.25])
+    other = str(rng.choice(["good", alike, rng.choice(list(FAULTS))], p=[0.55, 0.2, 0.25]))
     table = _table(rng, style, fault_class.replace(NO_MODULE, "good"), ["good", other], shape, int(rng.integers(2)))
     pitch = np.array(table.shape[:2]) // 3
     cut = (pitch * (0.85 - margin)).astype(int)
@@ -137,8 +138,8 @@ def aerial_crop(rng: Generator, fault_class: str, gsd_m: float, margin: float, p
 def _bare_edges(rng: Generator, image: np.ndarray, around_px: np.ndarray, photos: Photos, everywhere: bool) -> None:
     """Ground or the table's shadow in place of some neighbours, or of everything."""
     rows, cols = around_px
-    edges = [np.s_[:rows], np.s_[-rows:], np.s_[:, :cols], np.s_[:, -cols:]]
-    bare = [np.s_[:]] if everywhere else [edge for edge in edges if rng.random() < 0.25]
+    edges: list[Any] = [np.s_[:rows], np.s_[-rows:], np.s_[:, :cols], np.s_[:, -cols:]]
+    bare: list[Any] = [np.s_[:]] if everywhere else [edge for edge in edges if rng.random() < 0.25]
     for edge in bare:
         image[edge] = _ground(rng, image[edge].shape, photos) * (rng.uniform(0.1, 0.5) if rng.random() < 0.3 else 1)
     if everywhere:
@@ -217,7 +218,7 @@ def close_up(rng: Generator, fault_class: str, side_px: int, photos: Photos = ()
     others = [fault_class if distance == 2 or fault_class == "soiling" else "good"]
     table = _table(rng, style, fault_class, others, shape, int(rng.integers(3)))
     if distance == 2:
-        table = np.tile(table, (1, rng.integers(1, 4), 1))[: len(table) * rng.integers(1, 4) // 3]
+        table = np.tile(table, (1, int(rng.integers(1, 4)), 1))[: len(table) * rng.integers(1, 4) // 3]
     solid = cv2.cvtColor(table, cv2.COLOR_RGB2RGBA)
     if distance < 2:  # at the edge of the table
         solid[: len(table) // 3, :, 3] = 255 * rng.integers(2)

@@ -55,7 +55,7 @@ def is_tall(shape: Sequence[int]) -> bool:
 def nearest_shape(shapes: Sequence[Shape], size_px: Any) -> Shape:
     """The shape that takes the least stretching of a picture with these two sides."""
     stretch = np.log(np.divide(shapes, sorted(size_px, reverse=True)))
-    return shapes[np.argmin((stretch**2).sum(axis=1))]
+    return shapes[int((stretch**2).sum(axis=1).argmin())]
 
 
 def fitted(picture: np.ndarray, shape: Shape) -> np.ndarray:

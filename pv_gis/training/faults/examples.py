@@ -63,7 +63,7 @@ def _capped(names: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:
 def _photo_shape(paths: list[Path]) -> Shape:
     """Small, long pictures are modules cut from an orthomosaic. Others are photos."""
     sample = (read_photo(path) for path in paths[:: max(1, len(paths) // SIZE_SAMPLE)])
-    short, long = np.median([sorted(photo.shape[:2]) for photo in sample if photo is not None] or [(1, 1)], axis=0)
+    short, long = np.median([sorted(photo.shape[:2]) for photo in sample if photo is not None] or [[1, 1]], axis=0)
     are_crops = long >= 1.5 * short and long <= 1.25 * CROP_SHAPES[-1][0]
     return nearest_shape(CROP_SHAPES if are_crops else PHOTO_SHAPES, (long, short))
 
