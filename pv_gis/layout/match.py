@@ -125,15 +125,19 @@ def _size_ratios(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(sides(others) @ np.linalg.inv(vectors)).max(axis=1)
 
 
-def tilted_like(modules: Modules, others: np.ndarray) -> Modules:
-    """The addressed modules with each table turned about its axis until it looks as wide as the others near it."""
+def tilted_like(modules: Modules, others: np.ndarray, shift_m: np.ndarray | float = 0.0) -> Modules:
+    """The addressed modules with each table turned about its axis until it looks as wide as the others there.
+
+    That is done column by column, since a register has the two ends of a table from different flights.
+    """
     centres, vectors = modules.centres, sides(modules.corners)
-    nearest = KDTree(others.mean(axis=1), balanced_tree=False).query(centres)[1]
+    nearest = KDTree(others.mean(axis=1), balanced_tree=False).query(centres + shift_m)[1]
     along, across = _size_ratios(vectors, others[nearest]).T
     alike = (np.abs(along - 1) < SAME_WIDTH / 2) & (np.abs(np.log(across)) < np.log(MAX_TILT_RATIO))
-    tables = pd.DataFrame({"ratio": np.where(alike, across, np.nan), "tier": modules.tier}).groupby(modules.table)
-    ratio = tables["ratio"].transform("median").fillna(1).to_numpy()
-    from_axis = modules.tier - (tables["tier"].transform("min") + tables["tier"].transform("max")).to_numpy() / 2
+    columns = pd.Series(np.where(alike, across, np.nan)).groupby([modules.table, modules.col])
+    ratio = columns.transform("median").fillna(1).to_numpy()
+    tiers = pd.Series(modules.tier).groupby(modules.table)
+    from_axis = modules.tier - (tiers.transform("min") + tiers.transform("max")).to_numpy() / 2
     centres = centres + vectors[:, 1] * ((ratio - 1) * from_axis)[:, None]
     vectors[:, 1] *= ratio[:, None]
     return replace(modules, corners=outlines(centres, vectors))
@@ -156,13 +160,14 @@ def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) 
     kept = "The given modules were used where they lie, because {}. Check them against the raster."
     fit = None
     if len(given) and len(detected):
-        detected = tilted_like(detected, given.corners)
-        fit = fit_drawing(detected, footprint, Layout(given.corners))
+        fit = fit_drawing(tilted_like(detected, given.corners), footprint, Layout(given.corners))
     if fit is None:
         return given, [kept.format("no modules were detected near them")]
     if fit.ambiguous:
         return given, [kept.format("they fit the detected ones equally well at several shifts")]
-    partner, shift_m = pair_modules(detected, given.corners, fit.at(detected.centres))
+    expected_m = fit.at(detected.centres)
+    detected = tilted_like(detected, given.corners, expected_m)
+    partner, shift_m = pair_modules(detected, given.corners, expected_m)
     if (partner >= 0).sum() < min(len(given), len(detected)) / 2:
         return given, [kept.format("too few of them match a detected module")]
     moves = -at_others(detected, partner, shift_m, given.corners)

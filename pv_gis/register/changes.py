@@ -84,7 +84,8 @@ def _is_worse(then: pd.DataFrame, now: pd.DataFrame) -> np.ndarray:
     warmer = now_k - then_k > np.maximum(WORSE_K, WORSE_SHARE * then_k)
     loses_more = b["loss_modules"] / b["modules"] - a["loss_modules"] / a["modules"] > WORSE_SHARE
     turned_warm = then["source"].isin(["rgb"]) & ~now["source"].isin(["rgb"])
-    return (warmer | loses_more | turned_warm).to_numpy()
+    # Without temperatures, a faint pattern too easily reads as another.
+    return (warmer | (loses_more & b["delta_t_k"].notna()) | turned_warm).to_numpy()
 
 
 def _carried(

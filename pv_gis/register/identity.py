@@ -93,11 +93,11 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
             raise other_plant
         return np.zeros(0, int), np.zeros((len(corners), 2))
     known = None if previous.footprint is None else trusted(previous.footprint, corners)[0]
-    modules = tilted_like(modules, corners)
-    fit = fit_layouts(modules, footprint, Layout(corners, known))
+    fit = fit_layouts(tilted_like(modules, corners), footprint, Layout(corners, known))
     if fit is None:
         raise other_plant
     expected_m = (fit.least() if previous.same_flight else fit).at(modules.centres)
+    modules = tilted_like(modules, corners, expected_m)
     partner, shift_m = pair_modules(modules, corners, expected_m)
     pull_m = np.linalg.norm(corners[partner].mean(axis=1) - modules.centres - expected_m, axis=1)
     agreeing = ((partner >= 0) & (pull_m < MAX_PULL_M)).sum()

@@ -16,9 +16,11 @@ shifts = st.tuples(st.floats(-7, 7), st.floats(-7, 7)).map(np.array)
 
 def partners(corners, footprint, others, other_footprint):
     """Each module's row among the others, or None for a refusal."""
-    modules = tilted_like(locate(Modules.of(corners)), others)
-    fit = fit_layouts(modules, footprint, Layout(others, other_footprint))
-    return None if fit.ambiguous else pair_modules(modules, others, fit.at(modules.centres))[0].tolist()
+    modules = locate(Modules.of(corners))
+    fit = fit_layouts(tilted_like(modules, others), footprint, Layout(others, other_footprint))
+    expected_m = fit.at(modules.centres)
+    partner, _ = pair_modules(tilted_like(modules, others, expected_m), others, expected_m)
+    return None if fit.ambiguous else partner.tolist()
 
 
 def moved(box, shift_m):
@@ -55,6 +57,13 @@ def test_a_shift_that_changes_by_several_modules_across_the_plant_is_followed():
     now = before + (3, -2) + (before - before.mean(axis=(0, 1))) @ np.array([[0.008, 0.008], [-0.008, 0.008]])
     assert np.ptp((now - before)[..., 0]) > 2.5
     assert partners(now, around(now), before, around(before)) == list(range(len(now)))
+
+
+def test_tables_whose_ends_were_last_seen_at_different_tilts_are_matched():
+    flat, steep = (regular(tiers=3, width=width) for width in (1, 0.65))
+    register = np.where((np.arange(len(flat)) % 20 < 8)[:, None, None], flat, steep)
+    now = regular(tiers=3, width=0.85) + np.array([4.5, -1])
+    assert partners(now, around(now), register, around(flat)) == list(range(len(now)))
 
 
 def test_whole_arrays_match_even_if_neither_flight_saw_beyond_the_last_aisle():
