@@ -89,7 +89,7 @@ class Plugin:
 
     def unload(self) -> None:
         if self.menu is not None:
-            close_review(self.iface)
+            close_review()
             self.iface.removeToolBarIcon(self.menu.actions()[0])
             self.iface.pluginMenu().removeAction(self.menu.menuAction())
             self.menu.deleteLater()

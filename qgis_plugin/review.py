@@ -9,6 +9,7 @@ from typing import Any
 
 from qgis.core import QgsProject, QgsVectorLayer
 from qgis.gui import QgsAttributeForm
+from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QDockWidget, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
@@ -17,11 +18,15 @@ from .layers import layer_file, name_in_file
 
 # Shows a module among the neighbours that it was compared with.
 SCALE = 120
+# QGIS keeps only a widget's C++ half. Without this reference, Python would collect the half that answers the buttons.
+_open: list[ReviewPanel] = []
 
 
-def close_review(iface: Any) -> None:
-    for panel in iface.mainWindow().findChildren(ReviewPanel):
-        panel.close()
+def close_review() -> None:
+    while _open:
+        panel = _open.pop()
+        if not sip.isdeleted(panel):
+            panel.close()
 
 
 def review_findings(iface: Any) -> None:
@@ -32,10 +37,11 @@ def review_findings(iface: Any) -> None:
         return
     selected = iface.activeLayer() and layer_file(iface.activeLayer())
     findings = next((layer for layer in found if layer_file(layer) == selected), found[0])
-    close_review(iface)
+    close_review()
     iface.setActiveLayer(findings)
     findings.startEditing()
     panel = ReviewPanel(iface, findings)
+    _open.append(panel)
     iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, panel)
     iface.mapCanvas().zoomScale(SCALE)
     panel.step(0)
