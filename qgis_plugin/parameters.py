@@ -52,6 +52,12 @@ class Field(NamedTuple):
     positional: bool = False
 
 
+class RasterParameter(QgsProcessingParameterRasterLayer):
+    def checkValueIsAcceptable(self, value: Any, context: QgsProcessingContext | None = None) -> bool:
+        # Given the context, QGIS would read the raster for its statistics, and leave an .aux.xml beside it.
+        return super().checkValueIsAcceptable(value)
+
+
 def job_fields(job: str) -> list[Field]:
     """A job's parameters, in the order of its dialog."""
     found = []
@@ -92,7 +98,7 @@ def _file_filter(suffixes: tuple[str, ...]) -> str:
 def _input(field: Field) -> QgsProcessingParameterDefinition:
     spec, named = field.spec, (field.name, tr(field.spec.label))
     if spec.kind == "raster":
-        return QgsProcessingParameterRasterLayer(*named)
+        return RasterParameter(*named)
     if spec.kind == "rasters":
         return QgsProcessingParameterMultipleLayers(*named, Qgis.ProcessingSourceType.Raster)
     if spec.kind == "layer":

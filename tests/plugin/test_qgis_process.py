@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import geopandas as gpd
 import numpy as np
@@ -58,6 +60,12 @@ def test_bad_input_exits_2_with_the_cores_message(qgis, tmp_path, flags, paramet
     assert expected in done.stderr
     assert "Traceback" not in done.stdout + done.stderr
     assert not (tmp_path / "plant.gpkg").exists()
+
+
+def test_run_leaves_nothing_beside_its_input(qgis, survey, tmp_path):
+    shutil.copy(survey / "thermal.tif", tmp_path)
+    qgis.results("pv_gis:detect", THERMAL="thermal.tif", OUTPUT="plant.gpkg")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["plant.gpkg", "thermal.tif"]
 
 
 def test_classify_lists_each_photo(qgis, tmp_path):
