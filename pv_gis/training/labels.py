@@ -16,7 +16,6 @@ import shapely
 
 from ..errors import DataError, OptionError, OutputError
 from ..options import TrainDetectorOptions
-from ..output.geopackage import check_output
 from ..raster.source import Raster, open_thermal
 from ..raster.tiles import patch_around, read_tile
 from ..raster.vectors import quads, read_area, read_polygons
@@ -73,7 +72,7 @@ class LabelledRaster:
         valid = cv2.warpAffine(inner, matrix, (size_px, size_px), flags=cv2.INTER_NEAREST) > 0
         places = tile.to_metres((np.moveaxis(np.indices(valid.shape)[::-1], 0, -1) + 0.5 - shift) @ turn)
         if self.area is not None:
-            valid &= shapely.contains_xy(self.ground, places)
+            valid &= shapely.contains_xy(self.ground, places[..., 0], places[..., 1])
         shown = self._index.query(shapely.Polygon(places[[0, 0, -1, -1], [0, -1, -1, 0]]), "intersects")
         return image * valid, valid, tile.to_pixels(self.corners[np.sort(shown)]) @ turn.T + shift
 
@@ -175,11 +174,6 @@ def scene_source(options: TrainDetectorOptions) -> SceneSource:
     if options.area:
         raise OptionError("--area is for a raster with polygons, and none was given. Give them, or leave it out.")
     return partial(random_scene, textures=load_textures(options.textures) if options.textures else None)
-
-
-def check_destination(options: TrainDetectorOptions) -> None:
-    """Fail before the training, not after it."""
-    check_output(options.output, options.inputs())
 
 
 def write_model(path: Path, content: bytes) -> None:

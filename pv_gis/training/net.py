@@ -13,8 +13,9 @@ import torch
 from ..detectors.net import PX_PER_M, load
 from ..jobs import Summary
 from ..options import TrainNetOptions
+from ..output.geopackage import check_output
 from ..work import Progress
-from .labels import SceneSource, check_destination, scene_source
+from .labels import SceneSource, scene_source
 from .muon import Muon
 from .net_targets import Example, loss, prepare, targets, turned
 from .unet import UNet, read_net, write_net
@@ -70,7 +71,7 @@ def fit(net: UNet, sources: list[SceneSource], steps: int, rate: float, seed: in
 
 def train_net(options: TrainNetOptions, progress: Progress) -> Summary:
     torch.manual_seed(options.seed)
-    check_destination(options)
+    check_output(options.output, options.inputs())
     sources = [scene_source(options)]
     if options.data:
         # Simulated scenes stay in the mix, so that the net doesn't forget other plants.
