@@ -82,7 +82,9 @@ def _is_worse(then: pd.DataFrame, now: pd.DataFrame) -> np.ndarray:
     neither = a["delta_t_norm_k"].isna() & b["delta_t_norm_k"].isna()
     then_k, now_k = (part["delta_t_norm_k"].mask(neither, part["delta_t_k"]) for part in (a, b))
     warmer = now_k - then_k > np.maximum(WORSE_K, WORSE_SHARE * then_k)
-    loses_more = b["loss_modules"] / b["modules"] - a["loss_modules"] / a["modules"] > WORSE_SHARE
+    # One warm substring can pass for a faint spot, so from a spot it takes two.
+    then_loss, now_loss = (part["loss_modules"] / part["modules"] for part in (a, b))
+    loses_more = now_loss > np.maximum(then_loss, WORSE_SHARE) + WORSE_SHARE
     turned_warm = then["source"].isin(["rgb"]) & ~now["source"].isin(["rgb"])
     # Without temperatures, a faint pattern too easily reads as another.
     return (warmer | (loses_more & b["delta_t_k"].notna()) | turned_warm).to_numpy()
