@@ -17,7 +17,7 @@ from .regions import STRING_MODULES
 from .standard import PATTERNS, Standard
 
 # Each in units of its own usual value in the crowd around the module.
-SPOT_SCATTERS = 2.2
+SPOT_SCATTERS = 2.4
 BAND_SCATTERS = 7.0
 ROUGH_SCATTERS = 2.5
 PATCH_SCATTERS = 5.0
