@@ -20,7 +20,7 @@ class Qgis:
     def __init__(self, folder, profile=None):
         self.folder = folder
         self.variables = {**os.environ, **({"QGIS_CUSTOM_CONFIG_PATH": str(profile)} if profile else {})}
-        # Point this at the `qgis_process` and `python` of another activated environment to test its QGIS.
+        # To test another QGIS, name a script that runs its arguments in that environment, as ./run does.
         self.launcher = os.environ.get("PV_GIS_TEST_LAUNCHER", RUN)
 
     def call(self, *command):

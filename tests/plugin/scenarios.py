@@ -65,6 +65,7 @@ def toolbox():
 def detect_in_selection_and_memory(survey):
     raster, truth = QgsRasterLayer(f"{survey}/thermal.tif", "flight"), QgsVectorLayer(f"{survey}/truth.gpkg", "drawing")
     memory = truth.materialize(QgsFeatureRequest().setLimit(7))
+    memory.setName("scratch")
     QgsProject.instance().addMapLayers([raster, truth, memory])
     truth.selectByIds(list(range(1, 13)))
     inputs = {
