@@ -9,7 +9,7 @@ from ..jobs import Summary
 from ..options import ReportOptions
 from ..output.geopackage import check_output
 from ..output.transaction import explained
-from ..summary import _findings as summarise_findings
+from ..summary import summarise_findings
 from ..work import Progress
 from .page import render_page
 from .register import read_register
