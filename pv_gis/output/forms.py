@@ -62,7 +62,8 @@ _DROP_DOWNS = {
 
 
 def _widget(name: str) -> Element:
-    settings: dict[str, Any] = {"IsMultiline": name in ("note", "action", "warnings", "options", "inputs")}
+    # Not the note: an empty field of several lines shows the word NULL, which the user would have to delete.
+    settings: dict[str, Any] = {"IsMultiline": name in ("action", "warnings", "options", "inputs")}
     kind = "Hidden" if name in _HIDDEN else "CheckBox" if COLUMNS[name].sql_type == "BOOLEAN" else "TextEdit"
     if name in _DROP_DOWNS:
         kind, settings = "ValueMap", {"map": [{label: value} for label, value in _DROP_DOWNS[name].items()]}
