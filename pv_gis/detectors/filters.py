@@ -16,6 +16,8 @@ WINDOW_PX = 65
 OUTLIER_SIGMAS = 2.0
 MAX_OUTLIER_SHARE = 0.05
 GAMMA = 4.8
+# OpenCV interpolates at this many places between two pixels.
+SUBPIXELS = 32
 _GAMMA_TABLE = np.rint(255 * np.linspace(0, 1, 256) ** GAMMA).astype(np.uint8)
 
 
@@ -40,6 +42,12 @@ def clip_outliers(scores: np.ndarray, valid: np.ndarray) -> np.ndarray:
     hot = scores > OUTLIER_SIGMAS
     rare = local_mean(hot.astype(np.float32), valid) < MAX_OUTLIER_SHARE
     return np.where(hot & rare, np.float32(OUTLIER_SIGMAS), scores)
+
+
+def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
+    """The image at float32 offsets from whole pixels. Rounded before they are added, they fall alike in every tile."""
+    x, y = (whole + np.rint(offset * SUBPIXELS) / SUBPIXELS for whole, offset in ((x, dx), (y, dy)))
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def bilateral(grey: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from ..errors import ModelError
+from ..layout.outliers import best_of_clashing
 from ..modelfile import read_header, unusable
 from ..modules import Modules
 from ..raster.tiles import HALO_M, Tile
@@ -27,6 +28,8 @@ MIN_SCORE = 0.2
 # A tile can hold thousands of modules, and each costs the mask head a megabyte, so it is taken in windows.
 WINDOW_PX = 320
 MARGIN_PX = 32
+# Two windows may put one centre a little to either side of their border. Both report it, and the surer one stays.
+BORDER_PX = 3
 MAX_MODULES_A_WINDOW = 600
 _loading = threading.Lock()
 
@@ -51,6 +54,24 @@ SETTINGS = {
 }
 
 
+def _halve_precision(network: Any) -> None:
+    """Run the convolutions in bfloat16. Boxes and losses stay in float32, which Detectron2's CPU operators need."""
+    import torch
+
+    def wrap(forward: Any) -> Any:
+        def halved(*inputs: Any) -> Any:
+            with torch.autocast(network.device.type, torch.bfloat16):
+                outputs = forward(*inputs)
+            return torch.utils._pytree.tree_map(torch.Tensor.float, outputs)
+
+        return halved
+
+    heads = network.roi_heads
+    for part in (network.backbone, network.proposal_generator.rpn_head, heads.box_head):
+        part.forward = wrap(part.forward)
+    heads.mask_head.layers = wrap(heads.mask_head.layers)
+
+
 def build_network(lineage: str, settings: dict[str, Any] | None = None) -> Any:
     """The network with random weights, on a GPU if torch has one."""
     import torch
@@ -66,7 +87,10 @@ def build_network(lineage: str, settings: dict[str, Any] | None = None) -> Any:
     device = {"MODEL.DEVICE": "cuda" if torch.cuda.is_available() else "cpu"}
     changes = SETTINGS | LINEAGES[lineage] | device | (settings or {})
     config.merge_from_list([part for change in changes.items() for part in change])
-    return build_model(config).to(memory_format=torch.channels_last)
+    network = build_model(config).to(memory_format=torch.channels_last)
+    if torch.cuda.is_bf16_supported(False) if network.device.type == "cuda" else torch.cpu._is_avx512_bf16_supported():
+        _halve_precision(network)
+    return network
 
 
 def read_lineage(path: Path) -> str:
@@ -123,9 +147,11 @@ class MaskRcnn:
             start, stop = np.maximum(core - MARGIN_PX, 0), core + WINDOW_PX + MARGIN_PX
             if tile.valid[top : top + WINDOW_PX, left : left + WINDOW_PX].any():
                 corners, scores = self._predict(channels[start[1] : stop[1], start[0] : stop[0]])
-                owned = ((corners.mean(axis=1) + start - core) // WINDOW_PX == 0).all(axis=1)
+                off_middle = corners.mean(axis=1) + start - core - WINDOW_PX / 2
+                owned = (np.abs(off_middle) < WINDOW_PX / 2 + BORDER_PX).all(axis=1)
                 parts.append(Modules.of(tile.to_metres(corners[owned] + start), scores[owned]))
-        return Detections(Modules.concatenate(parts))
+        modules = Modules.concatenate(parts)
+        return Detections(modules[best_of_clashing(modules.corners, modules.confidence)])
 
     def judge(self, tile: Tile, corners: np.ndarray) -> np.ndarray:
         """As in the paper, the grid step's classifier is the SVM."""

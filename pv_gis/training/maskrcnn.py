@@ -97,27 +97,6 @@ def starting_network(source: str) -> tuple[Any, str]:
     return network.train(), lineage
 
 
-def _halve_precision(network: Any) -> None:
-    """Run the convolutions in bfloat16. Boxes and losses stay in float32, which Detectron2's CPU operators need."""
-
-    def wrap(forward: Any) -> Any:
-        def halved(*inputs: Any) -> Any:
-            with torch.autocast(network.device.type, torch.bfloat16):
-                outputs = forward(*inputs)
-            return torch.utils._pytree.tree_map(torch.Tensor.float, outputs)
-
-        return halved
-
-    heads = network.roi_heads
-    for part in (network.backbone, network.proposal_generator.rpn_head, heads.box_head):
-        part.forward = wrap(part.forward)
-    heads.mask_head.layers = wrap(heads.mask_head.layers)
-
-
-def _has_bfloat16(device: str) -> bool:
-    return bool(torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported())
-
-
 def _schedule(options: TrainMaskRcnnOptions) -> Iterator[float]:
     """Before each step, the share of the training that is done. Of steps and minutes, the first to run out counts."""
     steps = options.steps or (math.inf if options.minutes else DEFAULT_STEPS)
@@ -133,8 +112,6 @@ def train_maskrcnn(options: TrainMaskRcnnOptions, progress: Progress) -> Summary
     seed_all_rng(options.seed)
     rng = np.random.default_rng(options.seed)
     network, lineage = starting_network(options.weights)
-    if _has_bfloat16(network.device.type):
-        _halve_precision(network)
     crop_px, crops = BATCHES[network.device.type]
     optimiser = torch.optim.AdamW([part for part in network.parameters() if part.requires_grad], fused=True)
     losses = []

@@ -33,12 +33,15 @@ MIN_ACCURACY = 0.9
 FOLDS = 10
 MAX_VALIDATED = 10_000
 MIN_OF_A_CLASS = 20
+# The paper leaves these at scikit-learn's defaults. The L1 part is still that; any more of it, at the paper's
+# learning rate, zeroes nearly every weight. The L2 part is stronger.
+PENALTY = {"alpha": 0.003, "l1_ratio": 0.005}
 KNOT_QUANTILES = np.linspace(0.01, 0.99, 6)
 # The kinds of outline that each SVM is asked about, and the odds that one of them is a module. Most empty cells are
 # the ground around a table.
 TASKS = {
-    "segments": ((Kind.MODULE_SEGMENT, Kind.OTHER_SEGMENT, Kind.HALF_OR_PAIR), 1.0),
-    "cells": ((Kind.MODULE_CELL, Kind.EMPTY_CELL), 0.25),
+    "segments": ((Kind.MODULE_SEGMENT, Kind.OTHER_SEGMENT, Kind.GAP, Kind.HALF_OR_PAIR), 1.0),
+    "cells": ((Kind.MODULE_CELL, Kind.EMPTY_CELL, Kind.GAP), 0.25),
 }
 
 
@@ -63,10 +66,10 @@ def collect(draw_scene: SceneSource, scenes: int, names: Sequence[str], seed: in
 
 
 def _classifier(seed: int) -> Pipeline:
-    """The paper's settings, and the strength of the penalty, which it doesn't give."""
+    """The paper's settings."""
     settings = {"class_weight": "balanced", "learning_rate": "adaptive", "eta0": 0.5, "penalty": "elasticnet"}
     return make_pipeline(
-        StandardScaler(), SGDClassifier(alpha=0.003, max_iter=1000, tol=1e-3, random_state=seed, **settings)
+        StandardScaler(), SGDClassifier(**PENALTY, max_iter=1000, tol=1e-3, random_state=seed, **settings)
     )
 
 
@@ -109,8 +112,9 @@ def fit_svm(examples: Examples, kinds: Sequence[Kind], odds: float, seed: int) -
     platt = LogisticRegression(class_weight="balanced").fit(classifier.decision_function(inputs)[:, None], is_module)
     slope, weights = platt.coef_[0, 0], sgd.coef_[0] / scaler.scale_
     bias = slope * (sgd.intercept_[0] - weights @ scaler.mean_) + platt.intercept_[0] + np.log(odds)
-    names = np.compress(chosen, examples.names).tolist()
-    svm = Svm(names, knots[chosen], _rounded(slope * weights).reshape(len(names), -1), float(bias))
+    weights = _rounded(slope * weights).reshape(chosen.sum(), -1)
+    used = weights.any(axis=1)
+    svm = Svm(np.array(examples.names)[chosen][used].tolist(), knots[chosen][used], weights[used], float(bias))
     return svm, balanced_accuracy_score(is_module[sample], margins > 0)
 
 
@@ -127,7 +131,7 @@ def train_svm(options: TrainSvmOptions, progress: Progress) -> Summary:
     for name, (kinds, odds) in TASKS.items():
         progress("Training the SVM", len(svms) / len(TASKS))
         svms[name], counts[f"{name}_accuracy"] = svm, accuracy = fit_svm(examples, kinds, odds, options.seed)
-        doubt = f" The paper asks for {MIN_ACCURACY:.0%}." if accuracy < MIN_ACCURACY else ""
+        doubt = f" The paper asks for {MIN_ACCURACY:.0%}." if round(accuracy, 3) < MIN_ACCURACY else ""
         lines.append(
             f"The SVM for {name} uses {len(svm.descriptors)} of {len(names)} descriptors, "
             f"and is {accuracy:.1%} right in {FOLDS}-fold cross-validation.{doubt}"

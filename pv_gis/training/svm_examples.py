@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from ..detectors.classical.contours import module_sized
 from ..detectors.classical.segments import find_segments
@@ -17,11 +18,12 @@ from .labels import Scene
 MIN_MODULE_IOU, MAX_OTHER_IOU = 0.72, 0.56
 # An outline that the lattice predicts is off by about this much.
 JITTER_PX = 0.6
-MAX_TRIED = 200
+SAME_CELL_PX = 4
+MAX_TRIED = 400
 
 
 class Kind(IntEnum):
-    MODULE_SEGMENT, OTHER_SEGMENT, MODULE_CELL, EMPTY_CELL, HALF_OR_PAIR = range(5)
+    MODULE_SEGMENT, OTHER_SEGMENT, MODULE_CELL, EMPTY_CELL, GAP, HALF_OR_PAIR = range(6)
 
 
 MODULE_KINDS = (Kind.MODULE_SEGMENT, Kind.MODULE_CELL)
@@ -39,16 +41,20 @@ def _best_iou(corners: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _proposals(truth: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """The modules themselves, the cells beside them, and their halves and doubles."""
+    """The modules themselves, the cells beside them, those of them that lie between two, and halves and pairs."""
     centres, side = truth.mean(axis=1), sides(truth)
     beside = np.concatenate([centres + sign * side[:, axis] for axis in (0, 1) for sign in (-1, 1)])
     rows, axis = np.arange(len(truth)), rng.integers(2, size=len(truth))
     scale = np.ones((len(truth), 2, 1))
     scale[rows, axis, 0] = rng.choice([0.5, 2], len(truth))
     moved = centres + (scale[rows, axis] - 1) / 2 * side[rows, axis] * rng.choice([-1, 1], (len(truth), 1))
-    kinds = [(centres, side), (beside, np.tile(side, (4, 1, 1))), (moved, side * scale)]
-    modules, cells, misread = (outlines(rng.normal(at, JITTER_PX), rng.normal(side, JITTER_PX)) for at, side in kinds)
-    return [modules, cells, misread[module_sized(misread)]]
+    around = np.tile(side, (4, 1, 1))
+    between = cKDTree(beside).query_ball_point(beside, SAME_CELL_PX, return_length=True) > 1
+    kinds = [(centres, side), (beside, around), (beside[between], around[between]), (moved, side * scale)]
+    modules, cells, gaps, misread = (
+        outlines(rng.normal(at, JITTER_PX), rng.normal(side, JITTER_PX)) for at, side in kinds
+    )
+    return [modules, cells, gaps, misread[module_sized(misread)]]
 
 
 def labelled_outlines(scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,8 @@ from .svm import read_svms
 
 MIN_PROBABILITY = 0.5
 MAX_PROBABILITY = 0.999
+# A gap in a table makes a clean segment, and the cells' SVM knows gaps better. For it, this is even odds.
+MIN_AS_CELL = 0.2
 # The share of a segment's evidence that counts for each of its neighbours in a lattice.
 NEIGHBOUR_SHARE = 0.3
 # A segment is weighed with its neighbours, and each of those is compared with the cells beyond it.
@@ -28,12 +30,11 @@ HALO_M = 8.0
 
 def _merit(segments: Modules) -> np.ndarray:
     """Several thresholds read the same ground in different ways. The best reading is sure, whole and in a lattice."""
-    evidence = logit(np.minimum(segments.confidence, MAX_PROBABILITY))
     lattice = fit_lattice(segments.corners)
+    evidence = logit(np.minimum(segments.confidence, MAX_PROBABILITY)) * np.abs(np.linalg.det(lattice.sides))
     ends = np.stack([lattice.first, lattice.second])
     support = np.bincount(ends.ravel(), evidence[ends[::-1].ravel()], len(segments))
-    size_m = np.sqrt(np.abs(np.linalg.det(lattice.sides)))
-    return evidence * size_m + NEIGHBOUR_SHARE * support
+    return evidence + NEIGHBOUR_SHARE * support
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Classical:
         corners = find_segments(tile.values, tile.valid)
         modules = Modules.of(tile.to_metres(corners), read_svms(self.model).segments.probability(tile.values, corners))
         modules = modules[modules.confidence >= MIN_PROBABILITY]
-        return Detections(modules[best_of_clashing(modules.corners, _merit(modules))] if len(modules) else modules)
+        if len(modules):
+            modules = modules[best_of_clashing(modules.corners, _merit(modules))]
+        return Detections(modules[self.judge(tile, modules.corners) >= MIN_AS_CELL])
 
     def judge(self, tile: Tile, corners: np.ndarray) -> np.ndarray:
         return read_svms(self.model).cells.probability(tile.values, tile.to_pixels(corners))

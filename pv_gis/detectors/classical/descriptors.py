@@ -144,7 +144,8 @@ def split_name(name: str) -> tuple[str, str, str]:
 
 def is_batched(name: str) -> bool:
     _, image, feature = split_name(name)
-    return image in IMAGES and feature in BATCHED
+    # A flat region's wavelets lie on the edge of a bin, where rounding would decide their grey levels.
+    return feature in BATCHED if image == "original" else image in IMAGES and feature in FIRST_ORDER
 
 
 def _describe(views: dict[str, View], names: Sequence[str]) -> np.ndarray:

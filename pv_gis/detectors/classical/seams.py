@@ -9,6 +9,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from ..filters import sample
+
 BLUR_PX = 1.0
 DIRECTION_WINDOW_PX = 25
 # Each step averages the two points this far ahead and behind, which bridges about 0.4 m of a dashed seam.
@@ -48,15 +50,11 @@ def seam_strength(corrected: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray,
         return mean + sign * (along_cos * cos2 + along_sin * sin2)
 
     rows, columns = np.indices(valid.shape, np.float32, sparse=True)
-
-    def ahead(tensor: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
-        return cv2.remap(tensor, columns + dx, rows + dy, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
     xx, yy, xy = (cv2.filter2D(smooth, -1, kernel) for kernel in (_SECOND, _SECOND.T, _MIXED))
     curvature = cv2.merge([(xx + yy) / 2, (xx - yy) / 2, xy])
     for step in STEPS_PX:
         lines = [
-            part(ahead(curvature, dx, dy) + ahead(curvature, -dx, -dy), sign) / 2
+            part(sample(curvature, columns, rows, dx, dy) + sample(curvature, columns, rows, -dx, -dy), sign) / 2
             for sign, dx, dy in ((1, -step * sin, step * cos), (-1, step * cos, step * sin))
         ]
         curvature = joined(*lines)

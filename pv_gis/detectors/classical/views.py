@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from ...modules import sides, upright
-from ..filters import MAX_OUTLIER_SHARE, OUTLIER_SIGMAS
+from ..filters import MAX_OUTLIER_SHARE, OUTLIER_SIGMAS, sample
 
 # Every outline is resampled to one upright chip, so that descriptors ignore its angle and can be batched.
 OUTLINE_PX = (28, 16)
@@ -26,15 +26,19 @@ SLACK_PX = 2
 STRETCHES = 4
 LINE_BLUR_PX = 0.9
 MIN_LINE = 1e-3
+# In a saturated place, anything below this share of the value is an error of float32, not a texture.
+ROUNDING = 2e-6
 # The outline and the cells beside its long and its short sides, each as a coarse chip with a margin of one pixel.
 CELLS = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))
 CELL_PX = (10, 8)
+MIN_SPREAD = 0.003
 
 TEXTURE_VIEWS = ("segment", "core")
 _STRIPS = ("faint-side", "clear-side", "inside", "middle", "inside-to-side", "middle-to-side")
 _PARTS = (*(f"{strip}-{form}" for strip in _STRIPS for form in ("peaks", "profile")), "beyond")
 _COMPARISONS = ("level", "roughness", "contrast", "correlation")
-SUMMARY_VIEWS = tuple(f"{way}-{part}" for way in ("long", "short") for part in (*_PARTS, *_COMPARISONS))
+_ONE_WAY = tuple(f"{way}-{part}" for way in ("long", "short") for part in (*_PARTS, *_COMPARISONS))
+SUMMARY_VIEWS = (*_ONE_WAY, "all-level", "all-distance", "all-roughness", "all-correlation")
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,11 @@ class View:
 
 def _sample(values: np.ndarray, corners: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
     """(N, places): the image at places that are given in sides from each outline's centre."""
-    affine = np.concatenate([sides(corners), corners.mean(axis=1, keepdims=True) - 0.5], axis=1).astype(np.float32)
+    whole, fraction = np.divmod(corners.mean(axis=1, keepdims=True) - 0.5, 1)
+    affine = np.concatenate([sides(corners), fraction], axis=1).astype(np.float32)
     places = np.array([across, down, np.ones_like(down)], np.float32).reshape(3, -1)
-    x, y = (np.ascontiguousarray(affine[..., axis]) @ places for axis in (0, 1))
-    return cv2.remap(values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    dx, dy = (np.ascontiguousarray(affine[..., axis]) @ places for axis in (0, 1))
+    return sample(values, *whole.astype(np.float32).transpose(2, 0, 1), dx, dy)
 
 
 def _grid(shape: tuple[int, int], margin_px: int) -> list[np.ndarray]:
@@ -60,8 +65,10 @@ def _grid(shape: tuple[int, int], margin_px: int) -> list[np.ndarray]:
 
 
 def _standardised(rows: np.ndarray) -> np.ndarray:
-    rows = rows - rows.mean(axis=-1, keepdims=True)
-    return rows / (np.sqrt(np.vecdot(rows, rows) / rows.shape[-1])[..., None] + 1e-12)
+    means = rows.mean(axis=-1, keepdims=True)
+    rows = rows - means
+    spreads = np.sqrt(np.vecdot(rows, rows) / rows.shape[-1])[..., None]
+    return rows / np.where(spreads > ROUNDING * np.abs(means), spreads, np.inf)
 
 
 def _chips(values: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -117,11 +124,11 @@ def _comparisons(values: np.ndarray, corners: np.ndarray) -> list[np.ndarray]:
     across, down = (
         np.add.outer(steps, grid) for steps, grid in zip(np.transpose(CELLS), _grid(CELL_PX, 1), strict=True)
     )
-    cells = _sample(values, corners, across, down).reshape(len(corners), *down.shape)
+    cells = _standardised(_sample(values, corners, across, down)).reshape(len(corners), *down.shape)
     cores = cells[..., 2:-2, 2:-2].reshape(len(corners), len(CELLS), -1)
     cells = cells.reshape(len(corners), len(CELLS), -1)
-    level, roughness, contrast = cores.mean(axis=2), cores.std(axis=2) + 1e-9, cells.std(axis=2) + 1e-9
-    patterns = _standardised(cells)
+    level, roughness, contrast = cores.mean(axis=2), cores.std(axis=2) + MIN_SPREAD, cells.std(axis=2) + MIN_SPREAD
+    patterns = (cells - cells.mean(axis=2, keepdims=True)) / contrast[..., None]
     return [
         (level[:, 1:] - level[:, :1]) / contrast[:, :1],
         roughness[:, 1:] / roughness[:, :1],
@@ -150,6 +157,9 @@ def make_views(values: np.ndarray, corners: np.ndarray) -> dict[str, View]:
         for lines, beside in ((long, np.s_[:2]), (short, np.s_[2:]))
         for image in (*_line_images(lines * polarity), *(pairs[:, beside] for pairs in compared))
     ]
+    # A gap in a table has seams all round, but is unlike every one of its neighbours.
+    level, roughness, _, correlation = compared
+    summaries += [level, np.abs(level), roughness, correlation]
     for name, image in zip(SUMMARY_VIEWS, summaries, strict=True):
         views[name] = View(image[:, None], np.ones((1, image.shape[1]), bool), spacing)
     return views
