@@ -28,10 +28,12 @@ _SPELLINGS = {
 }
 # Modules are rated from -40 to 85 °C, so no plant's median lies beyond that.
 POSSIBLE_MEDIAN_C = (-40.0, 90.0)
+# Hot cells get hotter than this, but never fill a fiftieth of a raster.
+POSSIBLE_HIGH_C = 130.0
 # To take a unit from the range alone, the 2nd, 50th and 98th percentiles must be those of a plant in daylight.
 # Raw 16-bit counts come near to centikelvin from below, and °F near to °C from above.
 USUAL_C = {
-    "celsius": ((-30, -15, -5), (55, 72, 95)),
+    "celsius": ((-30, -15, -5), (55, 72, 85)),
     "kelvin": ((-30, -15, -5), (65, 80, 95)),
     "centikelvin": ((-15, 0, 5), (65, 80, 95)),
 }
@@ -39,6 +41,9 @@ USUAL_C = {
 # temperatures vary more. Pairs of the most bend and the most spread: the second is smoother than any camera's noise.
 NEAR_M, AROUND_M = 0.25, 8.0
 SMOOTH = ((0.15, 3.5), (0.03, 6.0))
+# Among trees, a surface model shows by its tables. A thermal raster's steps are larger, or its ground is rough.
+PLANE_BEND_M, TABLE_STEP_M, TABLE_SPREAD_M, TABLE_SHARE = 0.2, (0.5, 3.5), 4.5, 0.1
+ROUGH_BEND_M, ROUGH_SHARE = 0.5, 0.25
 NO_TEMPERATURES = "Modules and patterns are found, but temperatures stay empty."
 
 
@@ -68,20 +73,34 @@ def _declared_unit(metadata: dict[str, str]) -> str | None:
     return None
 
 
-def _relief(raw: np.ndarray, valid: np.ndarray, gsd_m: float) -> np.ndarray:
-    """How much a sample's patches typically bend over `NEAR_M`, and spread over `AROUND_M`."""
-    lag, side = max(round(NEAR_M / gsd_m), 1), round(AROUND_M / gsd_m)
-    patches = np.where(valid, raw, np.nan)[:, :side:2, :side].astype(np.float32)
+def _is_smooth(patches: np.ndarray, lag: int) -> bool:
+    """Whether patches typically bend over `lag` pixels, and spread, as little as open ground's heights do."""
     bends = np.abs(np.diff(patches[..., ::lag], 2))
-    spreads = np.fmax.reduce(patches, axis=(1, 2)) - np.fmin.reduce(patches, axis=(1, 2))
     if np.isnan(bends).all():
-        return np.zeros(2)
-    return np.array([np.nanmedian(bends), np.nanpercentile(spreads, 75)])
+        return True
+    return bool(np.less([np.nanmedian(bends), np.nanpercentile(_spreads(patches), 75)], SMOOTH).all(axis=1).any())
 
 
-def _is_smooth(relief: np.ndarray) -> bool:
-    """Whether values vary as little as heights in metres do."""
-    return bool((np.abs(relief) < SMOOTH).all(axis=1).any())
+def _shows_tables(points: np.ndarray) -> bool:
+    """Whether some patches are planes with a step of a table's height. Trees and buildings may fill the others."""
+    bends = np.hstack([np.abs(np.diff(points, 2, axis)).reshape(len(points), -1) for axis in (1, 2)])
+    seen = ~np.isnan(bends).all(axis=1)
+    if not seen.any():
+        return False
+    usual, step = np.nanpercentile(bends[seen], [50, 98], axis=1)
+    planes = (usual < PLANE_BEND_M) & (step > 5 * usual) & (_spreads(points[seen]) < TABLE_SPREAD_M)
+    tables = planes & (step > TABLE_STEP_M[0]) & (step < TABLE_STEP_M[1])
+    return bool(tables.mean() >= TABLE_SHARE and (usual > ROUGH_BEND_M).mean() < ROUGH_SHARE)
+
+
+def _spreads(patches: np.ndarray) -> np.ndarray:
+    return np.asarray(np.fmax.reduce(patches, axis=(1, 2)) - np.fmin.reduce(patches, axis=(1, 2)))
+
+
+def _may_be_heights(raw: np.ndarray, valid: np.ndarray, gain: float, gsd_m: float) -> bool:
+    lag, side = max(round(NEAR_M / gsd_m), 1), round(AROUND_M / gsd_m)
+    patches = np.where(valid, raw, np.nan)[:, :side, :side].astype(np.float32) * np.float32(gain)
+    return _is_smooth(patches[:, ::2], lag) or _shows_tables(patches[:, ::lag, ::lag])
 
 
 def _to_celsius(unit: str, gain: float, offset: float) -> tuple[float, float]:
@@ -115,21 +134,21 @@ def find_scale(
     if stated in ("white-hot", "black-hot") or (raw.dtype == np.uint8 and not scaled and not stated):
         return polarity(dataset, band, unit, "a grey picture", 255.0 if raw.dtype == np.uint8 else float(values.max()))
     levels = np.percentile(values[::3], [2, 50, 98]).astype(float)
-    span = "values from {:.5g} to {:.5g}".format(*levels[::2] * gain + offset)
+    span = "values from {:g} to {:g}".format(*(levels[::2] * gain + offset).round(1))
 
     if stated and stated != "height":
         to_celsius = _to_celsius(stated, gain, offset)
-        if POSSIBLE_MEDIAN_C[0] <= levels[1] * to_celsius[0] + to_celsius[1] <= POSSIBLE_MEDIAN_C[1]:
+        _, median_c, high_c = levels * to_celsius[0] + to_celsius[1]
+        if POSSIBLE_MEDIAN_C[0] <= median_c <= POSSIBLE_MEDIAN_C[1] and high_c <= POSSIBLE_HIGH_C:
             return Scale(*to_celsius, celsius=True)
         note = f"has {span}, which no plant can have in {stated}. {NO_TEMPERATURES} Check the export, or --unit."
         return Scale(gain, offset, note=note)
 
-    relief = _relief(raw, valid, gsd_m)
     words = set(re.split("[^a-z]+", f"{path.stem} {metadata['band description']}".lower()))
     # GDAL gives every band of a raster in a compound CRS the unit of its heights.
     in_heights = stated == "height" and not (dataset.crs and len(CRS(dataset.crs.to_wkt()).axis_info) > 2)
     declared_heights = in_heights or bool(words & {"dsm", "dtm", "elevation"})
-    if (declared_heights or words & {"dem", "height"}) and _is_smooth(relief * gain):
+    if (declared_heights or words & {"dem", "height"}) and _may_be_heights(raw, valid, gain, gsd_m):
         raise RasterError(
             f"{path} is an elevation model: its values are heights. Give the thermal orthomosaic instead. "
             "If these are temperatures after all, give their unit with --unit."
@@ -141,9 +160,9 @@ def find_scale(
         celsius = levels * to_celsius[0] + to_celsius[1]
         if (celsius < lowest).any() or (celsius > highest).any() or (scaled if guess in COUNTS else whole):
             continue
-        if declared_heights or _is_smooth(relief * to_celsius[0]):
-            note = f"has {span} that may be an elevation model's heights. {NO_TEMPERATURES} If not, give --unit."
-            return Scale(gain, offset, note=note)
+        if declared_heights or _may_be_heights(raw, valid, to_celsius[0], gsd_m):
+            note = f"has {span}, which may be grey levels or an elevation model's heights. {NO_TEMPERATURES}"
+            return Scale(gain, offset, note=f"{note} If they are temperatures, give their unit with --unit.")
         return Scale(
             *to_celsius, True, f"doesn't state its unit. Its {span} were read as {guess}; --unit changes that."
         )

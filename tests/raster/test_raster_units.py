@@ -36,7 +36,9 @@ def test_counts_are_temperatures_only_with_their_unit(unit, step_k, tmp_path, sm
 
 
 @pytest.mark.parametrize(
-    "gain, offset", [(1.8, 32), (1, 65), (0.01, 0), (6, -120), (40, 18000)], ids=["°F", "+65", "0-1", "0-255", "raw"]
+    "gain, offset",
+    [(1.8, 32), (1.8, 8), (1, 65), (0.01, 0), (6, -120), (40, 18000)],
+    ids=["°F", "°F on a cool day", "+65", "0-1", "0-255", "raw"],
 )
 def test_values_in_no_certain_unit_are_not_temperatures(gain, offset, tmp_path, small_survey):
     (raster,) = open_thermal([write(tmp_path / "a.tif", small_survey.celsius * np.float32(gain) + offset)])
@@ -54,6 +56,11 @@ def test_stated_unit_does_not_make_impossible_temperatures(tmp_path, small_surve
     assert "no plant can have" in raster.notes[0]
 
 
+def test_grey_levels_said_to_be_celsius_are_not_temperatures(tmp_path, small_survey):
+    grey = np.where(small_survey.celsius > np.nanpercentile(small_survey.celsius, 70), 190, 60).astype(np.uint8)
+    assert not open_thermal([write(tmp_path / "a.tif", grey)], "celsius")[0].celsius
+
+
 def test_zero_is_a_temperature_on_a_frosty_day(tmp_path, small_survey):
     frosty = ((small_survey.celsius - np.nanpercentile(small_survey.celsius, 30)) * 10).round() / 10
     (raster,) = open_thermal([write(tmp_path / "a.tif", frosty)])
@@ -64,6 +71,17 @@ def test_zero_is_a_temperature_on_a_frosty_day(tmp_path, small_survey):
 @pytest.mark.parametrize("ground_m", [3, 35, 310, 900])
 def test_heights_are_never_temperatures(ground_m, tmp_path, small_survey):
     assert not open_thermal([write(tmp_path / "export.tif", heights(small_survey, ground_m))])[0].celsius
+
+
+@pytest.mark.parametrize("slope, grass_m", [(0.0, 0.02), (0.15, 0.06)])
+def test_heights_of_tables_among_trees_are_not_temperatures(slope, grass_m, tmp_path):
+    rng, (south_m, east_m) = np.random.default_rng(0), 0.03 * np.indices((1200, 1200))
+    tables = np.where(south_m % 7 < 4, 2.5 - 0.45 * (south_m % 7), 0)
+    crowns = np.kron(rng.uniform(0, 14, (20, 20)), np.ones((60, 60)))
+    surface = 30 + slope * east_m + np.where(east_m < 18, tables, crowns) + rng.normal(0, grass_m, tables.shape)
+    (raster,) = open_thermal([write(tmp_path / "export.tif", surface.astype(np.float32))])
+    assert not raster.celsius
+    assert "elevation model" in raster.notes[0]
 
 
 @pytest.mark.parametrize("storage", [{"tiled": True}, {"blockysize": 1}], ids=["tiles", "strips"])
