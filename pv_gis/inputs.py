@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 import shapely
 
 from .detectors.base import Detector
-from .errors import OptionError
+from .errors import LayerError, OptionError
 from .modules import Modules
 from .options import DetectOptions, InspectOptions
 from .output.geopackage import check_output
 from .raster.source import Raster, open_rgb, open_thermal
 from .raster.vectors import check_overlap, read_area, read_panels
+from .register.given import distinct, naming_notes
 from .register.previous import Previous, flight_of, open_previous
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Inputs:
     models: dict[str, Path]  # each model file that the run uses, by its role
     flight: str
     previous: Previous | None
+    notes: list[str]
 
 
 def _check_inspection(options: InspectOptions) -> dict[str, Path]:
@@ -51,6 +53,23 @@ def _check_inspection(options: InspectOptions) -> dict[str, Path]:
     return {"thermal": cause.MODEL} | ({"faults": check_model(options.fault_model)} if options.rgb else {})
 
 
+def _given(
+    path: Path, thermal: list[Raster], area: shapely.Geometry | None
+) -> tuple[tuple[Modules, pd.DataFrame], list[str]]:
+    modules, own = read_panels(path, thermal[0].frame)
+    check_overlap(path, shapely.points(modules.centres), thermal)
+    # A corrected register also has the places of modules that are gone.
+    wanted = ~own.reindex(columns=["presence"])["presence"].isin(["missing"]).to_numpy()
+    if area is not None:
+        wanted &= shapely.contains_xy(area, modules.centres)
+        if not wanted.any():
+            raise LayerError(f"None of the modules in {path} lies inside --area. Give another area, or leave it out.")
+    modules, own = modules[wanted], own[wanted]
+    kept = distinct(modules, own)
+    notes = [f"Outlines in {path.name} that lie on another, and were left out: {(~kept).sum():,}."] * (not kept.all())
+    return (modules[kept], own[kept]), notes + naming_notes(own[kept])
+
+
 def open_inputs(options: DetectOptions) -> Inputs:
     """Raises a `PvGisError` for the first thing that is wrong."""
     thermal = open_thermal(options.thermal, options.unit, options.gsd)
@@ -61,18 +80,10 @@ def open_inputs(options: DetectOptions) -> Inputs:
     detector = import_module(f".detectors.{options.method}", __package__).load(options.model)
     detector.check()
     models = {"detector": detector.model} | (_check_inspection(options) if isinstance(options, InspectOptions) else {})
-    area, given = None, None
+    area = None
     if options.area:
         area = read_area(options.area, frame)
         check_overlap(options.area, area, thermal)
-    if options.panels:
-        given = read_panels(options.panels, frame)
-        # A corrected register also has the places of modules that are gone.
-        there = ~given[1].reindex(columns=["presence"])["presence"].isin(["missing"]).to_numpy()
-        given = given[0][there], given[1][there]
-        check_overlap(options.panels, shapely.points(given[0].centres), thermal)
-        if area is not None:
-            inside = shapely.contains_xy(area, given[0].centres)
-            given = given[0][inside], given[1][inside]
+    given, notes = _given(options.panels, thermal, area) if options.panels else (None, [])
     flight = flight_of(options.thermal)
-    return Inputs(thermal, rgb, detector, area, given, models, flight, open_previous(options, frame, flight))
+    return Inputs(thermal, rgb, detector, area, given, models, flight, open_previous(options, frame, flight), notes)

@@ -43,7 +43,10 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
         + "."
     ]
     if not modules:
-        lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}."]
+        inside = f" inside {options.area.name}" if options.area else ""
+        lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}{inside}."]
+    if options.panels and (unseen := result.panels["presence"].isin(["not_observed"]).sum()):
+        lines.append(f"Not counted, since this run did not see them: {_counted(unseen, 'module')}.")
     written = [options.output]
     if isinstance(options, InspectOptions) and result.findings is not None:
         findings = summarise_findings(result.findings)

@@ -29,6 +29,7 @@ _VERSION_1_3 = 10300  # the newest that every QGIS 3 and QField opens without a 
 _UNDEFINED_SRS = -1
 _FIRST_CUSTOM_SRS = 100_000
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
+_SPATIALITE_HEADER_BYTES = 39
 _LITTLE_ENDIAN_NO_ENVELOPE = 1
 _SYSTEM_TABLES = (
     """gpkg_spatial_ref_sys (srs_name TEXT NOT NULL, srs_id INTEGER NOT NULL PRIMARY KEY, organization TEXT NOT NULL,
@@ -129,6 +130,13 @@ def _decoded(values: np.ndarray, sql_type: str) -> pd.Series:
     return typed(values, sql_type)
 
 
+def _wkb(blob: bytes) -> bytes:
+    # An SQL function such as ST_Translate leaves a shape in SpatiaLite's form, which GDAL and QGIS show all the same.
+    if not blob.startswith(b"GP"):
+        return blob[1:2] + blob[_SPATIALITE_HEADER_BYTES:-1]
+    return blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :]
+
+
 def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None) -> Table:
     """A layer, or only those of `columns` that it has, with its shapes."""
     key, (shape, srs_id) = _key_column(db, layer), _shape_column(db, layer)
@@ -146,7 +154,7 @@ def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None
         fids, blobs, *values = np.array(chunk, dtype=object).reshape(-1, len(fields)).T
         part = pd.DataFrame({name: _decoded(column, types[name]) for name, column in zip(types, values, strict=True)})
         if shape:
-            wkb = [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
+            wkb = [blob and _wkb(blob) for blob in blobs]
             part[GEOMETRY] = gpd.array.from_wkb(np.array(wkb, dtype=object), on_invalid="ignore")
         parts.append(part.set_axis(fids.astype(np.int64)) if key else part)
     rows = pd.concat(parts, ignore_index=not key)

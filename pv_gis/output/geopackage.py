@@ -13,8 +13,10 @@ import pandas as pd
 from ..errors import LayerError, OutputError, PvGisError
 from ..register.result import Result
 from . import container, surveys
+from .schema import COLUMNS
 from .store import Earlier, store_result
 from .surveys import Run
+from .table import storable
 from .transaction import commit, connect, explained, reading
 
 # Before the work, a lock is worth only a short wait.
@@ -65,7 +67,18 @@ def read_layer(path: Path, name: str, columns: Sequence[str] | None = None) -> p
         if name.lower() not in container.table_names(db):
             job = "detect" if name in ("panels", "tables", "runs") else "inspect"
             raise LayerError(f"{path} has no layer `{name}`. Give a GeoPackage that `pv-gis {job}` wrote.")
-        return container.read_table(db, name, columns).rows.reset_index(drop=True)
+        try:
+            table = container.read_table(db, name, columns)
+        except NotImplementedError as error:
+            raise LayerError(
+                f"The layer `{name}` of {path} has curves. Straighten them with Segmentize in QGIS."
+            ) from error
+    rows = table.rows.reset_index(drop=True)
+    for column in rows.columns[rows.dtypes == "object"].intersection(list(COLUMNS)):
+        # SQL lets a person put text where a number belongs.
+        if (sql_type := table.types[column]) in ("INTEGER", "REAL"):
+            rows[column] = storable(rows[column], sql_type, None)
+    return rows
 
 
 def layer_names(path: Path) -> list[str]:

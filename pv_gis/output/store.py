@@ -6,6 +6,7 @@ import sqlite3
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ..register.carry import carry, read_edits
 from ..register.edits import Draft, renumber_by_place
@@ -19,6 +20,7 @@ from .table import Table, free_name, tabulate
 
 _FOREIGN = "The layer `{}` wasn't written here by PV Inspection. It is kept as `{}`."
 _STRANDED = "Some edits to `{}` couldn't follow into the new result. The edited layer is kept as `{}`."
+_CORRECTED = "The layer `{}` as you edited it is kept as `{}`."
 _UNRELATED = "The earlier `{}` doesn't belong with this result. It is kept as `{}`."
 _REPLACED = "The GeoPackage held a result that doesn't match this one, and no edits. That result is replaced."
 _LEFT_BEHIND = "Some edits to `{}` couldn't follow, and stay in the earlier file."
@@ -87,6 +89,8 @@ def _make_room(
     foreign |= set(LOGS).intersection(container.table_names(db)) - logs
     needed = {*drafts, *(LOGS if inspected or earlier else ["runs"])}
     reasons = dict.fromkeys(stranded, _STRANDED) | dict.fromkeys(foreign & needed, _FOREIGN)
+    if reasons.get("panels") == _STRANDED and result.panels.get("origin", pd.Series()).isin(["given"]).any():
+        reasons["panels"] = _CORRECTED  # it may be what was given, and then its shapes did follow
     if not in_place:
         # The layers of another plant and its logs belong together: all of them stay, or none.
         unrelated = {name: layer for name, layer in old.items() if name not in (*related, *foreign)}

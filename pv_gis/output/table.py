@@ -60,7 +60,7 @@ def typed(values: Sequence[Any] | np.ndarray, sql_type: str, index: pd.Index | N
         return column
 
 
-def _storable(values: pd.Series, sql_type: str, decimals: int | None) -> pd.Series:
+def storable(values: pd.Series, sql_type: str, decimals: int | None) -> pd.Series:
     if sql_type in ("REAL", "INTEGER") and not (sql_type == "INTEGER" and pd.api.types.is_integer_dtype(values)):
         numbers = pd.to_numeric(values, errors="coerce").astype("float64")
         numbers = numbers.where(np.isfinite(numbers))
@@ -84,15 +84,15 @@ def tabulate(layer: str, frame: pd.DataFrame) -> Table:
     for name in LAYERS[layer]:
         types[name] = COLUMNS[name].sql_type
         if name in frame:
-            columns[name] = _storable(frame[name], types[name], COLUMNS[name].decimals)
+            columns[name] = storable(frame[name], types[name], COLUMNS[name].decimals)
         else:
             columns[name] = pd.Series(np.full(len(frame), None), index=frame.index, dtype=object).pipe(
-                _storable, types[name], None
+                storable, types[name], None
             )
     for name, values in frame.items():
         if name not in LAYERS[layer] and name != shapes:
             stored = free_name(str(name) or "column", [FID, GEOM, GEOMETRY, *types])
             types[stored] = _SQL_TYPES.get(pd.api.types.infer_dtype(values), "TEXT")
-            columns[stored] = _storable(values, types[stored], None)
+            columns[stored] = storable(values, types[stored], None)
     rows = pd.DataFrame(columns, copy=False)
     return Table(rows if shapes is None else rows.set_geometry(frame.geometry.rename(GEOMETRY)), types)

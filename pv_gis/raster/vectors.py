@@ -36,8 +36,8 @@ def _layers(path: Path, layer: str | None, prefer: str) -> list[str]:
     listed = pyogrio.list_layers(path)
     names = [name for name, kind in listed if kind and "Point" not in kind]
     if layer is not None:
-        if layer not in listed[:, 0]:
-            raise LayerError(f"{path} has no layer {layer!r}. Choose from: {', '.join(names)}.")
+        if layer not in [name for name, kind in listed if kind]:
+            raise LayerError(f"{path} has no layer {layer!r} with shapes. Choose from: {', '.join(names)}.")
         return [layer]
     if path.suffix.lower() in _DOCUMENTS:
         return names
@@ -70,12 +70,15 @@ def _read(source: Path, layer: str | None, prefer: str, most: int | None = None)
     except (DataSourceError, DataLayerError) as error:
         raise LayerError(
             f"{path} can't be read as a layer of polygons: it is another kind of file, or damaged. "
-            "Give a GeoPackage, Shapefile, GeoJSON, KML or DXF."
+            "Give a GeoPackage, GeoJSON, KML or DXF, or a Shapefile with its .shx and .dbf beside it."
         ) from error
     table = pd.concat(parts, ignore_index=True) if parts else gpd.GeoDataFrame(geometry=[])
     if path.suffix.lower() in _DOCUMENTS:
         table = table.drop(columns=_KML_COLUMNS, errors="ignore")
         table = table.drop(columns=[name for name in table if table[name].isna().all() and name != "geometry"])
+        # Programs make up a placemark's id; GDAL's is the layer's name and a number. People give it a name.
+        if "id" in table and ("Name" in table or table["id"].astype(str).str.fullmatch(r".+\.\d+").all()):
+            table = table.drop(columns="id")
     # These are a format's stand-ins: GeoPackage's undefined CRS, or GeoJSON's degrees on what are metres.
     if table.crs and (table.crs.is_engineering or (table.crs.is_geographic and abs(table.total_bounds).max() > 360)):
         table = table.set_crs(None, allow_override=True)
@@ -148,7 +151,9 @@ def read_polygons(
         raise LayerError(f"{path} holds no polygons. Give a layer of outlines, not of points or open lines.")
     columns = pd.DataFrame(table.drop(columns=table.geometry.name))
     if Path(path).suffix.lower() == ".dxf":
-        columns["Text"] = _labelled(columns["Text"], drawn, polygons)
+        # A hatch's text is the name of its pattern, such as SOLID.
+        texts = columns["Text"].mask(columns["SubClasses"].astype(str).str.contains("AcDbHatch"))
+        columns["Text"] = _labelled(texts, drawn, polygons)
     return gpd.GeoDataFrame(columns[kept].reset_index(drop=True), geometry=polygons[kept])
 
 

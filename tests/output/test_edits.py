@@ -358,3 +358,11 @@ def test_whatever_was_typed_is_still_in_the_file(pristine, steps):
         before = typed()
         write_result(result, path)
         assert typed() == before
+
+
+def test_shapes_moved_with_an_sql_function_are_read_as_gdal_reads_them(plant):
+    edit(plant, *(f"UPDATE {layer} SET geom = ST_Translate(geom, 0.05, 0, 0)" for layer in ("panels", "findings")))
+    for layer in ("panels", "findings"):
+        assert shapely.equals(read_layer(plant, layer).geometry.values, stored(plant, layer).geometry.values).all()
+    write_result(again(), plant)
+    assert "panels_kept" in kept(plant)
