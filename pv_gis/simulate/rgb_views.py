@@ -65,7 +65,7 @@ def _daylight(rng: Generator, image: np.ndarray, sheen: float) -> None:
         _scale(image, 1 - np.clip(edge * _log_uniform(rng, 2, 30), 0, 1) * rng.uniform(0.2, 0.65))
 
 
-def _develop(rng: Generator, image: np.ndarray) -> np.ndarray:
+def develop(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Lens, white balance, exposure, noise and compression: float RGB in, uint8 out."""
     if rng.random() < 0.4:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.9), sigmaY=rng.uniform(0.3, 0.9))
@@ -132,7 +132,7 @@ def aerial_crop(rng: Generator, fault_class: str, gsd_m: float, margin: float, p
     image = cv2.warpAffine(image, np.c_[linear, offset], size.tolist(), flags=flags, borderMode=cv2.BORDER_REFLECT)
     if rng.random() < 0.1:  # a seam between two frames
         image[rng.integers(size[1]) :] *= rng.uniform(0.82, 1.18)
-    return cv2.flip(_develop(rng, image), int(rng.integers(-1, 2)))
+    return cv2.flip(develop(rng, image), int(rng.integers(-1, 2)))
 
 
 def _bare_edges(rng: Generator, image: np.ndarray, around_px: np.ndarray, photos: Photos, everywhere: bool) -> None:
@@ -202,7 +202,7 @@ def close_up(rng: Generator, fault_class: str, side_px: int, photos: Photos = ()
         face = render_module(style, fault_class, rng, (2 * side_px, side_px)).swapaxes(0, rng.integers(2))
         image = cv2.resize(face, (side_px, side_px), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
         _daylight(rng, image, 0.3)
-        return _develop(rng, image)
+        return develop(rng, image)
     # Small faults are photographed from near by, and the state of a whole table from afar.
     shares = {"good": (0.15, 0.3, 0.55), "soiling": (0.1, 0.35, 0.55), "glass_breakage": (0.12, 0.8, 0.08)}
     distance = rng.choice(3, p=shares.get(fault_class, (0.7, 0.3, 0)))
@@ -252,4 +252,4 @@ def close_up(rng: Generator, fault_class: str, side_px: int, photos: Photos = ()
     if seen[..., 3].min() < 1:
         image += (_surroundings(rng, side_px, photos) - image) * (1 - seen[..., 3:])
     _clutter(rng, image)
-    return _develop(rng, image)
+    return develop(rng, image)

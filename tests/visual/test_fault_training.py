@@ -21,7 +21,7 @@ from pv_gis.simulate.files import truth, write_rgb
 from pv_gis.simulate.plant import make_plant
 from pv_gis.simulate.rgb_module import FAULT_CLASSES
 from pv_gis.training.faults import job, rendered, stacks
-from pv_gis.training.faults.augment import default_view, paper_view, view_counts
+from pv_gis.training.faults.augment import crop_view, paper_view, photo_view, view_counts
 from pv_gis.training.faults.backbones import extract, load_backbone
 from pv_gis.training.faults.duplicates import find_scenes
 from pv_gis.training.faults.examples import from_raster
@@ -181,7 +181,7 @@ def test_mirrored_and_recompressed_copies_share_a_scene():
     assert (len(set(scenes)), scenes[20], scenes[21]) == (20, scenes[3], scenes[7])
 
 
-@pytest.mark.parametrize("view", [default_view, paper_view])
+@pytest.mark.parametrize("view", [crop_view, paper_view, photo_view])
 def test_views_differ_from_the_picture_but_for_the_first(view):
     rng = np.random.default_rng(0)
     original = rng.integers(256, size=(48, 24, 3), dtype=np.uint8)
@@ -191,7 +191,7 @@ def test_views_differ_from_the_picture_but_for_the_first(view):
 
 
 def test_rare_classes_get_more_views():
-    assert view_counts(np.repeat([0, 1], [80, 10]), paper=False)[[0, -1]].tolist() == [1, 4]
+    assert view_counts(np.repeat([0, 1], [80, 10]), paper=False, crops=False)[[0, -1]].tolist() == [1, 4]
 
 
 def spoil(photos, case):

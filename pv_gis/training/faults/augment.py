@@ -6,22 +6,22 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ...visual.model import is_tall
+from ...simulate.rgb_views import develop
 
 PAPER_VIEWS = 5  # it makes 525 pictures of 100
-MAX_VIEWS = 8
+CROP_VIEWS, MAX_VIEWS = 3, 8
 MIN_ROWS_PER_CLASS = 15
 PAPER_WARP_SHARE = 40 / 227
 
 
-def view_counts(labels: np.ndarray, paper: bool) -> np.ndarray:
+def view_counts(labels: np.ndarray, paper: bool, crops: bool) -> np.ndarray:
     """How many views each picture gets, itself included. Rare classes get more, which evens the classes out.
 
-    By default only they get any, because a view costs as much time as a picture and tells far less.
+    Photos of a common class get no other, because a view costs as much time as a photo and tells far less.
     """
     sizes = np.bincount(labels)
     wanted = PAPER_VIEWS * sizes.mean() if paper else max(sizes.max() / 2, MIN_ROWS_PER_CLASS)
-    return np.clip(np.round(wanted / sizes), 1, MAX_VIEWS).astype(int)[labels]
+    return np.clip(np.round(wanted / sizes), CROP_VIEWS if crops else 1, MAX_VIEWS).astype(int)[labels]
 
 
 def _warped(picture: np.ndarray, rng: Generator, share: float, inwards: bool) -> np.ndarray:
@@ -50,12 +50,18 @@ def paper_view(picture: np.ndarray, number: int, rng: Generator) -> np.ndarray:
     return picture
 
 
-def default_view(picture: np.ndarray, number: int, rng: Generator) -> np.ndarray:
+def photo_view(picture: np.ndarray, number: int, rng: Generator) -> np.ndarray:
     """Only what keeps a fault as it is: noise looks like dust, and blur wipes out a crack. View 0 is the picture."""
     if number % 2:
         picture = cv2.flip(picture, 1)
-    if number & 2 and is_tall(picture.shape):  # a crop has no top, but a photo has
-        picture = cv2.flip(picture, 0)
     if number > 1:
         picture = cv2.convertScaleAbs(_warped(picture, rng, 0.08, inwards=True), alpha=rng.uniform(0.85, 1.15))
     return picture
+
+
+def crop_view(picture: np.ndarray, number: int, rng: Generator) -> np.ndarray:
+    """As another flight would show the module: all of one raster's crops share its light, sharpness and compression."""
+    if not number:
+        return picture
+    picture = _warped(cv2.flip(picture, int(rng.integers(-1, 2))), rng, 0.04, inwards=False)
+    return develop(rng, picture.astype(np.float32) / 255)

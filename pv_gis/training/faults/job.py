@@ -17,7 +17,7 @@ from ...options import TrainFaultsOptions
 from ...output.geopackage import check_output
 from ...visual.model import is_tall
 from ...work import Progress
-from .augment import default_view, paper_view, view_counts
+from .augment import crop_view, paper_view, photo_view, view_counts
 from .backbones import ALEXNET, ALEXNET_SHAPE, COMPACT, LARGE, extract, load_backbone
 from .duplicates import find_scenes
 from .examples import Examples, check_counts, from_folder, from_raster
@@ -53,8 +53,9 @@ def default_backbone(examples: Examples, paper: bool) -> str:
 def feature_rows(examples: Examples, backbone: nn.Module, recipe: Recipe, progress: Progress) -> Rows:
     """The features of every picture and its augmented views, with near-duplicates in one scene."""
     labels = np.unique(examples.names, return_inverse=True)[1]
-    counts, rng = view_counts(labels, recipe.paper), np.random.default_rng(recipe.seed)
-    view = paper_view if recipe.paper else default_view
+    crops, rng = is_tall(examples.shape), np.random.default_rng(recipe.seed)
+    counts = view_counts(labels, recipe.paper, crops)
+    view = paper_view if recipe.paper else crop_view if crops else photo_view
     picture = np.repeat(np.arange(len(labels)), counts)
     numbers = np.concatenate([np.arange(count) for count in counts])
     views = (view(examples.pictures[row], number, rng) for row, number in zip(picture, numbers, strict=True))
