@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sqlite3
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -137,28 +137,36 @@ def _wkb(blob: bytes) -> bytes:
     return blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :]
 
 
-def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None) -> Table:
-    """A layer, or only those of `columns` that it has, with its shapes."""
+def read_chunks(
+    db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None, shapes: bool = True
+) -> Iterator[Table]:
+    """A layer, or only those of `columns` that it has, some rows at a time. An empty layer gives one empty chunk."""
     key, (shape, srs_id) = _key_column(db, layer), _shape_column(db, layer)
     types = {
         name: sql_type
         for name, sql_type in column_types(db, layer).items()
         if name not in (key, shape) and (columns is None or name in columns)
     }
-    fields = [quoted(key) if key else "NULL", quoted(shape) if shape else "NULL", *map(quoted, types)]
+    fields = [quoted(key) if key else "NULL", quoted(shape) if shape and shapes else "NULL", *map(quoted, types)]
     if shape and GEOMETRY in types:  # GeoPandas needs that name for the shapes
         types = {free_name(name, types) if name == GEOMETRY else name: kind for name, kind in types.items()}
     cursor = db.execute(f"SELECT {', '.join(fields)} FROM {quoted(layer)}")  # nosec B608
-    parts: list[pd.DataFrame] = []
-    while (chunk := cursor.fetchmany(CHUNK_ROWS)) or not parts:
+    crs, start = _crs(db, srs_id) if shape else None, 0
+    while (chunk := cursor.fetchmany(CHUNK_ROWS)) or not start:
         fids, blobs, *values = np.array(chunk, dtype=object).reshape(-1, len(fields)).T
-        part = pd.DataFrame({name: _decoded(column, types[name]) for name, column in zip(types, values, strict=True)})
-        if shape:
+        cells = {name: _decoded(column, types[name]) for name, column in zip(types, values, strict=True)}
+        rows = pd.DataFrame(cells, index=range(len(chunk)))
+        if shape and shapes:
             wkb = [blob and _wkb(blob) for blob in blobs]
-            part[GEOMETRY] = gpd.array.from_wkb(np.array(wkb, dtype=object), on_invalid="ignore")
-        parts.append(part.set_axis(fids.astype(np.int64)) if key else part)
-    rows = pd.concat(parts, ignore_index=not key)
-    return Table(gpd.GeoDataFrame(rows, crs=_crs(db, srs_id)) if shape else rows, types)
+            rows = gpd.GeoDataFrame(rows, geometry=gpd.array.from_wkb(np.array(wkb, object), crs, on_invalid="ignore"))
+        yield Table(rows.set_axis(fids.astype(np.int64) if key else rows.index + start), types)
+        start += CHUNK_ROWS
+
+
+def read_table(db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None, shapes: bool = True) -> Table:
+    """A layer, or only those of `columns` that it has."""
+    chunks = list(read_chunks(db, layer, columns, shapes))
+    return Table(pd.concat([chunk.rows for chunk in chunks]), chunks[0].types)
 
 
 def _encoded(shapes: np.ndarray, srs_id: int, multipart: bool) -> list[bytes | None]:

@@ -77,7 +77,7 @@ def _make_room(
     inspected, flight = result.findings is not None, result.run.get("flight")
     in_place = result.continues and not earlier
     same_flight = result.same_flight if in_place else _is_of(surveys.last_survey(runs), flight)
-    old, foreign = read_edits(db, result.panels.crs)
+    old, foreign = read_edits(db, result.panels.crs, inspected)
     related = {}
     if in_place:
         related = {name: layer for name, layer in old.items() if name != "findings" or inspected or not same_flight}
@@ -115,7 +115,8 @@ def store_result(
     drafts = {layer: Draft.of(tabulate(layer, getattr(result, layer))) for layer in made}
     notes: list[str] = []
     if earlier:
-        stranded, notes = carry(read_edits(earlier.db, result.panels.crs)[0], drafts, result.same_flight, inspected)
+        old = read_edits(earlier.db, result.panels.crs, inspected)[0]
+        stranded, notes = carry(old, drafts, result.same_flight, inspected)
         notes += map(_LEFT_BEHIND.format, stranded)
         for draft in drafts.values():
             draft.fids[:] = 0

@@ -7,15 +7,19 @@ from dataclasses import replace
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
-from ..output.container import column_types, read_table, table_names
-from ..output.schema import INSPECTED, KEYS
-from ..output.table import Table, tabulate
+from ..output.container import column_types, read_chunks, read_table, table_names
+from ..output.schema import INSPECTED, KEYS, LAYERS
+from ..output.table import GEOMETRY, Table, tabulate
 from .edits import Draft, carry_cells, match_by_id
-from .fingerprints import Edited, find_edits, load_fingerprints
+from .fingerprints import Edited, find_edits, fingerprint, load_fingerprints
 from .verdicts import carry_findings
+
+# What an inspection writes anew for each module, and needs of the stored ones only where a person changed it.
+_REMADE = set(LAYERS["panels"]) - {"panel_id", "table_id", "inverter", "string_id", "finding_id"}
 
 
 def _in_crs(edited: Edited, crs: CRS | None) -> Edited:
@@ -29,17 +33,39 @@ def _in_crs(edited: Edited, crs: CRS | None) -> Edited:
     return replace(edited, table=Table(rows, edited.table.types))
 
 
-def read_edits(db: sqlite3.Connection, crs: CRS | None) -> tuple[dict[str, Edited], set[str]]:
+def _read(db: sqlite3.Connection, layer: str, inspected: bool) -> Edited | None:
+    """None for a layer without shapes. Modules are many, so their outlines and unedited measurements are let go."""
+    hashes, parts = [], []
+    for chunk in read_chunks(db, layer):
+        rows = chunk.rows
+        if not isinstance(rows, gpd.GeoDataFrame):
+            return None
+        hashes.append(fingerprint(rows))
+        if layer == "panels":
+            centres = gpd.array.from_shapely(shapely.centroid(rows.geometry.to_numpy()), rows.crs)
+            kept = rows.columns.difference([*_REMADE, GEOMETRY], sort=False)
+            # A copy, since a view would keep all of the chunk alive.
+            rows = gpd.GeoDataFrame(rows[kept].copy(), geometry=centres)
+        parts.append(rows)
+    table = Table(pd.concat(parts), chunk.types)
+    edited = find_edits(layer, table, pd.concat(hashes), load_fingerprints(db, layer))
+    left_out = [name for name in table.types if name not in table.rows]
+    if needed := [name for name in left_out if not inspected or edited.changed[name].any()]:
+        table.rows[needed] = read_table(db, layer, needed, shapes=False).rows
+    return edited
+
+
+def read_edits(db: sqlite3.Connection, crs: CRS | None, inspected: bool) -> tuple[dict[str, Edited], set[str]]:
     """The layers that have the shapes and ids of this product's, and the names of those that others wrote."""
     layers, present = {}, set(KEYS).intersection(table_names(db))
     for layer in present:
         if KEYS[layer] in column_types(db, layer):
             try:
-                table = read_table(db, layer)
+                edited = _read(db, layer, inspected)
             except NotImplementedError:  # Shapely has no curves, and neither have this product's layers
                 continue
-            if isinstance(table.rows, gpd.GeoDataFrame):
-                layers[layer] = _in_crs(find_edits(layer, table, load_fingerprints(db, layer)), crs)
+            if edited:
+                layers[layer] = _in_crs(edited, crs)
     return layers, {layer for layer in present if layer not in layers or layers[layer].foreign}
 
 

@@ -80,7 +80,7 @@ def load_fingerprints(db: sqlite3.Connection, layer: str) -> pd.DataFrame | None
 class Edited:
     """A stored layer, and how it differs from what was written. Arrays and frames follow its rows."""
 
-    table: Table
+    table: Table  # of `panels`, only the columns that may follow, and each module as a point
     now: pd.DataFrame  # the hash of each cell
     written: pd.DataFrame  # the hash of what the product put there
     changed: pd.DataFrame  # True for each cell that holds something else now
@@ -111,22 +111,23 @@ def _recognise(now: pd.DataFrame, written: pd.DataFrame, key: str) -> np.ndarray
     ids, shapes = ([hashes[name].to_numpy(np.uint64) for hashes in (now, written)] for name in (key, GEOMETRY))
     both = [name << 32 | shape for name, shape in zip(ids, shapes, strict=True)]
     for ours, theirs in (both, shapes, ids, both):
-        waiting, free = np.flatnonzero(source < 0), np.setdiff1d(np.arange(len(written)), source)
+        waiting, free = np.flatnonzero(source < 0), np.delete(np.arange(len(written)), source[source >= 0])
         source[waiting] = np.append(free, -1)[first_match(ours[waiting], theirs[free])]
     return source
 
 
-def find_edits(layer: str, table: Table, written: pd.DataFrame | None) -> Edited:
+def find_edits(layer: str, table: Table, now: pd.DataFrame, written: pd.DataFrame | None) -> Edited:
     """Without fingerprints, only the user's own columns can be told from the product's."""
-    now = fingerprint(table.rows)
     foreign = written is None
     if written is None:
         written = now[[name for name in now if name in (*LAYERS[layer], GEOMETRY) and name not in TYPED_IN]]
     source = _recognise(now, written, KEYS[layer])
     drawn = source < 0
-    aligned = written.reset_index(drop=True).reindex(index=source, columns=now.columns, fill_value=EMPTY)
-    aligned = aligned.astype(_HASH).set_axis(now.index)
+    empty = np.full(1, EMPTY, _HASH)
+    hashes = {name: np.append(written[name], empty)[source] for name in now if name in written}
+    hashes = {name: hashes.get(name, np.broadcast_to(empty, len(now))) for name in now}
+    aligned = pd.DataFrame(hashes, index=now.index, copy=False)
     changed = now != aligned
-    for name in changed.columns.intersection(PICTURES):  # tools that know no BLOBs turn them into text
+    for name in table.rows.columns.intersection(PICTURES):  # tools that know no BLOBs turn them into text
         changed[name] &= np.array([isinstance(value, bytes) for value in table.rows[name]], dtype=bool)
     return Edited(table, now, aligned, changed, drawn, len(written) - int((~drawn).sum()), foreign)

@@ -366,3 +366,12 @@ def test_shapes_moved_with_an_sql_function_are_read_as_gdal_reads_them(plant):
         assert shapely.equals(read_layer(plant, layer).geometry.values, stored(plant, layer).geometry.values).all()
     write_result(again(), plant)
     assert "panels_kept" in kept(plant)
+
+
+def test_edits_follow_from_any_chunk_of_a_large_layer(plant, monkeypatch):
+    monkeypatch.setattr("pv_gis.output.container.CHUNK_ROWS", 7)
+    add_serial(plant)
+    edit(plant, "UPDATE panels SET t_max_c = 99.5 WHERE panel_id = 'T002-2-10'")
+    assert write_result(again(), plant)[1] == []
+    assert serials(plant) == {"T002-1-01": "SN1"}
+    assert stored(plant, "panels", "panel_id").query("t_max_c == 99.5").index.tolist() == ["T002-2-10"]
