@@ -57,13 +57,19 @@ PAPER = {
 
 @dataclass(frozen=True)
 class Segmenter(Classical):
-    """The classical method without its SVM. Of overlapping segments, the largest counts, as in the paper's one mask."""
+    """The classical method without its SVM.
+
+    The paper draws its segments into one mask, where the largest prevails. With faint seams all of them count,
+    since it is the SVM that chooses among those that overlap.
+    """
 
     faint_seams: bool = True
 
     def detect(self, tile: Tile) -> Detections:
         corners = tile.to_metres(find_segments(tile.values, tile.valid, self.faint_seams))
-        return Detections(Modules.of(corners[best_of_clashing(corners, shapely.area(shapely.polygons(corners)))], 1))
+        if not self.faint_seams:
+            corners = corners[best_of_clashing(corners, shapely.area(shapely.polygons(corners)))]
+        return Detections(Modules.of(corners, 1))
 
 
 def detectors(methods: Sequence[str], maskrcnn: Path | None) -> dict[str, Detector]:

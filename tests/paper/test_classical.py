@@ -99,12 +99,12 @@ def test_modules_are_found_whatever_their_look_and_angle(tmp_path, look):
     assert result.iou > 0.8
 
 
-def test_a_gap_in_a_table_is_not_filled(tmp_path):
+def test_modules_under_glint_and_wires_are_found_and_gaps_are_not_filled(tmp_path):
     plant = make_plant(96, seed=4, tiers=3, cols=16, glints=0.05, wires=2)
     removed = (plant.tier == 2) & np.isin(plant.col, (3, 9, 10))
     found = found_in(write_thermal(plant[~removed], tmp_path / "plant.tif", gsd_m=0.04)).corners
     assert scored(found, plant.corners[removed]).matched == 0
-    assert scored(found, plant.corners[~removed]).recall > 0.98
+    assert scored(found, plant.corners[~removed]).recall == 1
 
 
 def test_the_tile_size_does_not_change_the_modules(labelled):

@@ -20,8 +20,11 @@ from .svm import read_svms
 
 MIN_PROBABILITY = 0.5
 MAX_PROBABILITY = 0.999
-# A gap in a table makes a clean segment, and the cells' SVM knows gaps better. For it, this is even odds.
-MIN_AS_CELL = 0.2
+# A gap in a table makes a clean segment, and the cells' SVM knows gaps better.
+MIN_AS_CELL = 0.5
+# The cells' SVM gives a faulty or half-hidden module 0.05 to 0.2, and bare ground next to nothing. Such doubts are
+# raised, from the first of these to the second, so that the grid step accepts them where its own masks agree.
+DOUBT = ((0, 0.05, 0.5, 1), (0, 0.25, 0.5, 1))
 # The share of a segment's evidence that counts for each of its neighbours in a lattice.
 NEIGHBOUR_SHARE = 0.3
 # A segment is weighed with its neighbours, and each of those is compared with the cells beyond it.
@@ -55,7 +58,8 @@ class Classical:
         return Detections(modules[self.judge(tile, modules.corners) >= MIN_AS_CELL])
 
     def judge(self, tile: Tile, corners: np.ndarray) -> np.ndarray:
-        return read_svms(self.model).cells.probability(tile.values, tile.to_pixels(corners))
+        probability = read_svms(self.model).cells.probability(tile.values, tile.to_pixels(corners))
+        return np.interp(probability, *DOUBT)
 
 
 def load(model: Path | None) -> Classical:

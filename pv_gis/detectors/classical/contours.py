@@ -8,7 +8,9 @@ import numpy as np
 from ...modules import outlines, sides
 from ..filters import PX_PER_M
 
-MIN_AREA_PX = 100
+# The paper's 100 px², less what a contour through the centres of the outermost pixels leaves out of a thin segment.
+MIN_AREA_PX = 70
+MIN_PERIMETER_PX = 24
 MAX_MODULE_PX = 3.6 * PX_PER_M**2
 # Two modules with a faint seam between them make one segment, which is split later.
 MAX_AREA_PX = 1.5 * MAX_MODULE_PX
@@ -20,12 +22,17 @@ MAX_ASPECT = 3.2
 MAX_SKEW_DEG = 30
 
 
-def _is_quadrilateral(contour: np.ndarray) -> bool:
-    """The paper's three tests: area, solidity and the number of corners."""
-    # Segments run anticlockwise, and the holes in them clockwise.
-    area = -cv2.contourArea(contour, oriented=True)
-    if not MIN_AREA_PX * 0.7 < area < MAX_AREA_PX:
-        return False
+def _areas(contours: list[np.ndarray]) -> np.ndarray:
+    """Positive for segments, which run anticlockwise, and negative for the holes in them."""
+    lengths = np.fromiter(map(len, contours), int)
+    starts, (x, y) = np.cumsum(lengths) - lengths, np.concatenate(contours)[:, 0].T
+    before = np.arange(len(x)) - 1
+    before[starts] += lengths
+    return np.add.reduceat(x * y[before] - y * x[before], starts) / 2
+
+
+def _is_quadrilateral(contour: np.ndarray, area: float) -> bool:
+    """The paper's tests of solidity and of the number of corners."""
     hull = cv2.convexHull(contour)
     if area < MIN_SOLIDITY * cv2.contourArea(hull):
         return False
@@ -52,7 +59,11 @@ def _parallelograms(contours: list[np.ndarray]) -> np.ndarray:
 def find_quadrilaterals(inside: np.ndarray, seam_px: float) -> np.ndarray:
     """(N, 4, 2) outlines in pixels of the module-like segments of a mask, each side grown by half of `seam_px`."""
     found, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    contours = [contour for contour in found if len(contour) > 24 and _is_quadrilateral(contour)]
+    # Rough ground has a million specks, so the area is tested without a call for each.
+    long = [contour for contour in found if len(contour) > MIN_PERIMETER_PX]
+    areas = _areas(long) if long else np.zeros(0)
+    sized = np.flatnonzero((areas > MIN_AREA_PX) & (areas < MAX_AREA_PX))
+    contours = [long[index] for index in sized if _is_quadrilateral(long[index], areas[index])]
     if not contours:
         return np.empty((0, 4, 2))
     corners = _parallelograms(contours)

@@ -34,7 +34,8 @@ _NEIGHBOURS = ((0, 1), (1, 0), (1, 1), (1, -1))
 @cache
 def _wavelet_matrix(band: str, size: int) -> np.ndarray:
     """One level of the stationary transform of a row of even length, which wraps round."""
-    return sum(tap * np.roll(np.eye(size), index - 3, axis=1) for index, tap in enumerate(_COIF1[band]))
+    shifted = [tap * np.roll(np.eye(size), index - 3, axis=1) for index, tap in enumerate(_COIF1[band])]
+    return np.sum(shifted, axis=0, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ DIRECTION_WINDOW_PX = 25
 STEPS_PX = (1, 2)
 CONTRAST_WINDOW_PX = 33
 MIN_CONTRAST = 1e-4
+# Thirty images are alive at once, so a tile is taken in bands, each with as much around it as the filters reach.
+BAND_PX, REACH_PX = 448, 54
 _SECOND = np.array([[1, -2, 1]], np.float32)
 _MIXED = np.array([[1, 0, -1], [0, 0, 0], [-1, 0, 1]], np.float32) / 4
 
@@ -33,8 +35,7 @@ def _direction(smooth: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return np.arctan2(sin, cos) / 4
 
 
-def seam_strength(corrected: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How much each pixel is part of a cold line, and of a warm one, as a multiple of the contrast around it."""
+def _strength(corrected: np.ndarray, valid: np.ndarray) -> np.ndarray:
     smooth = cv2.GaussianBlur(corrected, (0, 0), BLUR_PX)
     angle = _direction(smooth, valid)
     cos, sin = np.cos(angle), np.sin(angle)
@@ -62,4 +63,13 @@ def seam_strength(corrected: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray,
     first, second = (
         line / np.maximum(part(contrast, sign), MIN_CONTRAST) for line, sign in zip(lines, (1, -1), strict=True)
     )
-    return np.maximum(first, second), -np.minimum(first, second)
+    return np.stack([np.maximum(first, second), -np.minimum(first, second)])
+
+
+def seam_strength(corrected: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """(2, H, W): how much each pixel is part of a cold line, and of a warm one, in multiples of the contrast around."""
+    strength = np.empty((2, *valid.shape), np.float32)
+    for top in range(0, len(valid), BAND_PX):
+        rows = np.s_[max(top - REACH_PX, 0) : top + BAND_PX + REACH_PX]
+        strength[:, top : top + BAND_PX] = _strength(corrected[rows], valid[rows])[:, top - rows.start :][:, :BAND_PX]
+    return strength
