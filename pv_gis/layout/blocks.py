@@ -109,7 +109,10 @@ def _register(block: _Block, anchor: _Block, work: Work) -> tuple[_Block, list[s
     centres = np.reshape(boxes, (-1, 2, 2)).mean(axis=1)
     fit = align.agree(centres, [align.levelled(*pair) for pair in compared], overlap)
     if fit.ambiguous:
-        note = f"{name} fits {other} equally well at several shifts, and was joined as it lies. Check the overlap."
+        note = (
+            f"{name} fits {other} equally well at several shifts, and was joined as it lies, so modules in their "
+            f"overlap may be doubled. Check that they overlap and are less than {REACH_M} m out of register."
+        )
         return block, [note]
     shift_m, own, others = fit.typical_m, block.whole_centres(), anchor.whole_centres()
     distances, nearest = KDTree(others).query(own + shift_m, distance_upper_bound=align.RIVAL_M / 2)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
+from ..errors import AlignmentError
 from ..modules import Modules, outlines, sides
 from . import align
-from .footprint import trusted
+from .footprint import covers, trusted
+from .lattice import in_sides, inverse
 from .paint import Layout
 
 # Two surveys that are each 5 m off can be 10 m apart.
 REACH_M = 12
+# Up to this far, a layout that is out of reach is recognised and refused, and not matched some rows wrong. That takes
+# a few modules that don't fit within reach, and nearly none that don't fit out there.
+FAR_M, MIN_MISFITS, FAR_MISFIT_SHARE = 100, 6, 0.25
 # From this many modules, comparing every cell would take seconds.
 MANY = 50_000
 # Two outlines are one module if their centres are within this share of its sides, and their widths agree as well.
@@ -34,13 +40,81 @@ RUN_COLS, MIN_RUNS, UNEVEN_SAMPLE, UNEVEN_M = 6, 12, 3000, 0.007
 def fit_layouts(modules: Modules, footprint: shapely.Geometry, target: Layout, loose: bool = False) -> align.Fit | None:
     """Where the target has these addressed modules, or None if it has no ground in common with them.
 
-    A `loose` target encloses ground as well as modules.
+    A `loose` target encloses ground as well as modules. One that plainly lies out of reach raises `AlignmentError`.
     """
     footprint, whole = trusted(footprint, modules.corners)
+    fit = _fit_near(np.zeros(2), modules, footprint, whole, target, loose)
+    # Part of a flight always fits a drawing better on being slid into its middle.
+    if fit is None or (not whole and target.footprint is None):
+        return fit
+    _check_reach(fit, modules, footprint, whole, target, loose)
+    if whole and target.footprint is not None and trusted(target.footprint, target.shapes)[1]:
+        return _despite_changes(fit, modules, footprint, target)
+    return fit
+
+
+def _despite_changes(fit: align.Fit, modules: Modules, footprint: shapely.Geometry, target: Layout) -> align.Fit:
+    """The fit of two whole surveys, with its rivals if rows were built or taken down between them.
+
+    A wrong shift can push such rows onto ground that the other flight didn't see. So see what fits if that is bare.
+    """
+    if _tally(fit, modules, footprint, target)[1] < np.sqrt(len(modules)) / 2:
+        return fit
+    ground = (footprint | target.footprint).envelope.buffer(FAR_M)
+    other = _fit_near(np.zeros(2), modules, ground, False, replace(target, footprint=ground), False) or fit
+    rivals_m = np.vstack([fit.rivals_m, np.vstack([(0, 0), other.rivals_m]) + other.typical_m - fit.typical_m])
+    fit = replace(fit, rivals_m=rivals_m[np.linalg.norm(rivals_m, axis=1) > align.RIVAL_M])
+    return _by_unevenness(fit, modules, target.shapes.mean(axis=1)) if fit.ambiguous else fit
+
+
+def _check_reach(
+    fit: align.Fit, modules: Modules, footprint: shapely.Geometry, whole: bool, target: Layout, loose: bool
+) -> None:
+    starts_m = _far_starts(modules.corners, target.shapes)
+    if not len(starts_m):
+        return
+    hits, misfits = _tally(fit, modules, None if whole else footprint, target)
+    for start_m in starts_m if misfits >= MIN_MISFITS else ():
+        if far := _fit_near(start_m, modules, footprint, whole, target, loose):
+            far_hits, far_misfits = _tally(far, modules, None if whole else footprint, target)
+            if far_hits >= hits and far_misfits < FAR_MISFIT_SHARE * misfits:
+                raise AlignmentError(
+                    f"{target.name} lies about {align.in_words(far.typical_m)} of this flight, beyond the {REACH_M} m "
+                    "that are aligned. Check the coordinate systems of both, and move one nearer to the other."
+                )
+
+
+def _far_starts(corners: np.ndarray, shapes: np.ndarray | shapely.Geometry) -> np.ndarray:
+    """The shifts out of reach that lay a corner of one layout's bounds on that of the other's."""
+    points = [corners.reshape(-1, 2), shapes.reshape(-1, 2) if isinstance(shapes, np.ndarray) else shapes.bounds]
+    own, other = (np.quantile(np.reshape(each, (-1, 2)), [0, 1], axis=0) for each in points)
+    starts_m = np.unique(2 * np.rint(np.array(list(product(*(other - own).T))) / 2), axis=0)
+    apart_m = np.abs(starts_m).max(axis=1)
+    return starts_m[(apart_m >= REACH_M) & (apart_m <= FAR_M)]
+
+
+def _tally(fit: align.Fit, modules: Modules, part: shapely.Geometry | None, target: Layout) -> tuple[int, int]:
+    """How many modules land on the target, and how many of either don't. Of a `part`, only on ground that both saw."""
+    places = modules.centres + fit.at(modules.centres)
+    if not isinstance(target.shapes, np.ndarray):
+        hit = covers(target.shapes, places[:, None])
+        return hit.sum(), (~hit).sum()
+    others = target.shapes.mean(axis=1)
+    distances_m, nearest = KDTree(others, balanced_tree=False).query(places, distance_upper_bound=IN_PLACE_M)
+    hit = np.isfinite(distances_m)
+    own, theirs = places[~hit], np.delete(others, nearest[hit], axis=0)
+    if part is None:
+        return hit.sum(), len(own) + len(theirs)
+    return hit.sum(), covers(target.footprint, own[:, None]).sum() + covers(part, theirs[:, None] - fit.typical_m).sum()
+
+
+def _fit_near(
+    start_m: np.ndarray, modules: Modules, footprint: shapely.Geometry, whole: bool, target: Layout, loose: bool
+) -> align.Fit | None:
     source, centres = Layout(modules.corners, footprint), modules.centres
     places, scores, total, subject_m2 = [], [], np.zeros(()), 0.0
     for rows, box in align.cells_around(centres, thinned=len(centres) > MANY):
-        view, other = source.view(box), target.view(align.grown(box, REACH_M))
+        view, other = source.view(box), target.view(align.grown(box, REACH_M) + np.tile(start_m, 2))
         subject = view.values * view.known
         subject_m2 += subject.sum() / align.PX_PER_M**2
         if not other.known.any():
@@ -55,6 +129,7 @@ def fit_layouts(modules: Modules, footprint: shapely.Geometry, target: Layout, l
         return None
     # A drawing is of the whole plant, and so is another survey if this one is.
     fit = align.agree(np.array(places), scores, total, subject_m2 if whole or target.footprint is None else None)
+    fit = replace(fit, shifts_m=fit.shifts_m + start_m)
     if fit.ambiguous and isinstance(target.shapes, np.ndarray):
         return _by_unevenness(fit, modules, target.shapes.mean(axis=1))
     return fit
@@ -156,7 +231,10 @@ def at_others(modules: Modules, partner: np.ndarray, shift_m: np.ndarray, others
 
 
 def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) -> tuple[Modules, list[str]]:
-    """The given modules, moved table by table onto the detected and addressed ones, and what to tell the user."""
+    """The given modules, moved table by table onto the detected and addressed ones, and what to tell the user.
+
+    Each takes the `confidence` of the detected module that has its centre in it, by which a later survey misses it.
+    """
     kept = "The given modules were used where they lie, because {}. Check them against the raster."
     fit = None
     if len(given) and len(detected):
@@ -171,6 +249,10 @@ def align_given(given: Modules, detected: Modules, footprint: shapely.Geometry) 
     if (partner >= 0).sum() < min(len(given), len(detected)) / 2:
         return given, [kept.format("too few of them match a detected module")]
     moves = -at_others(detected, partner, shift_m, given.corners)
+    places = given.centres + moves
+    nearest = KDTree(detected.centres, balanced_tree=False).query(places)[1]
+    apart = in_sides(detected.centres[nearest] - places, inverse(sides(given.corners)))
+    given = replace(given, confidence=np.where(np.abs(apart).max(axis=1) < 0.5, detected.confidence[nearest], np.nan))
     if np.median(np.linalg.norm(moves, axis=1)) < NEGLIGIBLE_M:
         return given, []
     note = f"The given modules were moved {align.in_words(np.median(moves, axis=0))} to fit the thermal raster."

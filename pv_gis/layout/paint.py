@@ -58,6 +58,7 @@ class Layout:
 
     shapes: np.ndarray | shapely.Geometry  # modules' corners, or one geometry around many modules
     footprint: shapely.Geometry | None = None  # a drawing has none: it speaks for the ground between its shapes
+    name: str = "The layer of given modules"
 
     @cached_property
     def _west_to_east(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,10 +10,13 @@ import shapely
 from ..output.schema import HISTORY
 from ..raster.frame import Frame
 from .identity import PRESENT, Match, unused
+from .previous import EXCESS
 
 NEW, PERSISTING, WORSE, RESOLVED, NOT_OBSERVED = HISTORY
 # One fault reads this much warmer or cooler from flight to flight, with the wind and where the pixels fall.
 WORSE_SHARE, WORSE_K = 0.25, 1.5
+# A module stands out from this many times what is usual in its flight block.
+STANDS_OUT = 1.5
 # A string carries one current, so a few modules under glint don't hide that it is back.
 SEEN_SHARE = 0.8
 # What is left of a string's fault where most of the string is repaired, or outside the flight.
@@ -59,20 +62,46 @@ def compare_findings(
         spread = gained[links["row"]] > WORSE_SHARE * links["count"].to_numpy()
         states = np.where(_is_worse(then, current) | spread, WORSE, PERSISTING)
     history = np.full(len(findings), NEW, dtype=object)
+    same_ids = _unchanged(previous.panels, panels)
+    if not previous.same_flight:
+        history[_mostly(now["panel_id"].isin(same_ids), now) & findings["source"].isin(["thermal"])] = PERSISTING
     history[links["row"]] = states
 
     ended = before[~before["row"].isin(shared["row_old"])]
-    carried = _carried(old, ended, panels, match, frame)
+    carried = _carried(old, ended, panels, same_ids, match, frame)
     heirs = links[links["kind"] == links["kind_old"]].drop_duplicates("row_old")
     ids = pd.Series(old["finding_id"].to_numpy(object)[heirs["row_old"]], heirs["row"].to_numpy(), object)
     others = findings["finding_id"].drop(ids.index).astype(object)
-    ids = pd.concat([ids, unused(others, pd.concat([ids, carried["finding_id"]]))]).sort_index()
+    # A fault that comes back leaves its id to the repaired one, which stays listed if it has the user's notes.
+    repaired = previous.findings["finding_id"][previous.findings["history"].isin([RESOLVED])]
+    ids = pd.concat([ids, unused(others, pd.concat([ids, carried["finding_id"], repaired]))]).sort_index()
 
     # An open finding stays on its modules, by which the next survey knows it.
-    waiting = ended[ended["row"].isin(carried.index[carried["history"] == NOT_OBSERVED])].drop_duplicates("panel_id")
+    waiting = ended[ended["row"].isin(carried.index[carried["history"] != RESOLVED])].drop_duplicates("panel_id")
     waiting_ids = panels["panel_id"].map(dict(zip(waiting["panel_id"], old["finding_id"][waiting["row"]], strict=True)))
     marked = panels["finding_id"].map(dict(zip(findings["finding_id"], ids, strict=True))).astype(object)
     return marked.where(marked.notna(), waiting_ids), findings.assign(finding_id=ids, history=history), carried
+
+
+def _mostly(holds: pd.Series, members: pd.DataFrame) -> pd.Series:
+    """For each finding, whether something holds for enough of its members."""
+    return holds.astype(float).groupby(members["row"]).mean() >= SEEN_SHARE
+
+
+def _unchanged(before: pd.DataFrame, panels: pd.DataFrame) -> pd.Series:
+    """The ids of the modules that stand out alike in both surveys, whichever side of a threshold each put them."""
+    columns = ["block", "t_mean_c", *EXCESS]
+    then = before.reindex(pd.Index(before["panel_id"]).get_indexer(panels["panel_id"]), columns=columns)
+    both = [part.astype(float).set_axis(panels.index) for part in (then, panels.reindex(columns=columns))]
+    excess = np.array([part[EXCESS] for part in both])
+    size = pd.DataFrame(excess.max(axis=2).T, panels.index)
+    size = size.where(size.notna().all(axis=1), axis=0)
+    usual = size.groupby([part["block"].fillna(0) for part in both]).transform("median").clip(lower=1e-6)
+    # Rasters without temperatures each have their own scale.
+    in_kelvin = (both[0]["t_mean_c"].notna() & both[1]["t_mean_c"].notna()).to_numpy()
+    excess /= np.where(in_kelvin, 1, usual.T)[..., None]
+    alike = np.ptp(excess, axis=0).max(axis=1) < WORSE_SHARE * excess.max(axis=(0, 2))
+    return panels["panel_id"][alike & (size > STANDS_OUT * usual).all(axis=1)]
 
 
 def _is_worse(then: pd.DataFrame, now: pd.DataFrame) -> np.ndarray:
@@ -91,9 +120,9 @@ def _is_worse(then: pd.DataFrame, now: pd.DataFrame) -> np.ndarray:
 
 
 def _carried(
-    old: pd.DataFrame, members: pd.DataFrame, panels: pd.DataFrame, match: Match, frame: Frame
+    old: pd.DataFrame, members: pd.DataFrame, panels: pd.DataFrame, same_ids: pd.Series, match: Match, frame: Frame
 ) -> pd.DataFrame:
-    """The earlier findings with these members, which this flight doesn't show: resolved, or not observed."""
+    """The earlier findings with these members, which this flight doesn't list: resolved, unchanged or not observed."""
     ids = members["panel_id"]
     view = panels.loc[panels["panel_id"].isin(ids)].set_index("panel_id")
     view = view.reindex(
@@ -108,11 +137,12 @@ def _carried(
         [view["presence"].isin([PRESENT]), view["fault_class"].isin(["good"]) & checked],
         view["good_view"].isin([True]) & view["thermal_class"].isin(["normal"]),
     )
-    resolved = pd.Series(sound, members.index, float).groupby(members["row"]).mean() >= SEEN_SHARE
+    resolved = _mostly(pd.Series(sound, members.index), members)
+    same = _mostly(ids.isin(same_ids) & facts["source"].isin(["thermal", "both"]), members)
     first = members.assign(lat=view["lat"], lon=view["lon"]).groupby("row").first()
     carried = old.loc[first.index]
     carried = carried.assign(**first[["lat", "lon"]].fillna(carried[["lat", "lon"]]))
-    history = pd.Series(np.where(resolved, RESOLVED, NOT_OBSERVED), carried.index, object)
+    history = pd.Series(np.select([~resolved, same], [NOT_OBSERVED, PERSISTING], RESOLVED), carried.index, object)
     keep = pd.Series(True, carried.index)
     if match.previous.same_flight:
         # What the last run alone had listed was never there.

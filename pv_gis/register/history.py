@@ -9,11 +9,12 @@ import pandas as pd
 import shapely
 
 from ..options import DetectOptions, InspectOptions
-from ..output.schema import HISTORY
+from ..output.schema import HISTORY, MEASURED
 from ..raster.frame import Frame
 from .changes import NEW, PERSISTING, WORSE, compare_findings
 from .identity import MISSING, NOT_OBSERVED, PRESENT, Match
 from .layers import SHIFT_COLUMNS, tables_of
+from .previous import LASTING
 from .result import Result
 
 
@@ -34,9 +35,10 @@ def add_history(
     if match is None:
         return result
     result = replace(result, continues=True, same_flight=match.previous.same_flight)
-    gaps = _missing(match.absent, options) if isinstance(options, InspectOptions) else None
-    if len(match.absent):
-        panels = _joined(result.panels, match.absent if gaps is None else match.absent.join(gaps["finding_id"]))
+    result, absent = _without_bare(result, match)
+    gaps = _missing(absent, options) if isinstance(options, InspectOptions) else None
+    if len(absent):
+        panels = _joined(result.panels, absent if gaps is None else absent.join(gaps["finding_id"]))
         shifts = result.tables[["table_id", *SHIFT_COLUMNS]]
         tables = tables_of(panels).drop(columns=SHIFT_COLUMNS).merge(shifts, "left", "table_id")
         result = replace(result, panels=panels, tables=tables)
@@ -46,6 +48,18 @@ def add_history(
     findings = _joined(findings, carried)
     notes = (*result.notes, *_notes(findings, match))
     return replace(result, panels=result.panels.assign(finding_id=marked), findings=findings, notes=notes)
+
+
+def _without_bare(result: Result, match: Match) -> tuple[Result, gpd.GeoDataFrame]:
+    """The result without what it measured on the ground where given modules are gone, and all absent modules."""
+    if not match.bare.any():
+        return result, match.absent
+    bare = result.panels[match.bare].drop(columns=list(MEASURED), errors="ignore").assign(presence=MISSING)
+    findings = result.findings
+    if findings is not None:
+        findings = findings[~findings["panel_id"].isin(bare["panel_id"])].reset_index(drop=True)
+    panels = result.panels[~match.bare].reset_index(drop=True)
+    return replace(result, panels=panels, findings=findings), _joined(bare.reset_index(drop=True), match.absent)
 
 
 def _joined(first: gpd.GeoDataFrame, second: pd.DataFrame) -> gpd.GeoDataFrame:
@@ -60,7 +74,8 @@ def _missing(absent: gpd.GeoDataFrame, options: InspectOptions) -> pd.DataFrame:
     from ..thermal.standard import load_standard
     from .findings import grade
 
-    rows = absent[absent["presence"] == MISSING].drop(columns=["tier", "col", "origin", "presence"])
+    rows = absent[absent["presence"] == MISSING].reindex(columns=[*LASTING, "lat", "lon", "geometry"])
+    rows = rows.drop(columns=["tier", "col", "origin"])
     facts = {"class": MISSING, "detected_class": MISSING, "source": "history", "modules": 1, "history": NEW}
     rows = rows.assign(finding_id="M-" + rows["panel_id"].astype(object), **facts)
     return rows.join(grade(rows, load_standard(options.standard), options.module_watts))

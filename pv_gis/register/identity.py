@@ -39,6 +39,7 @@ class Match:
     previous: Previous
     moves_m: np.ndarray  # from where the register has each of its modules to where this flight does, or would
     absent: gpd.GeoDataFrame  # the register's modules that this flight doesn't have, with their `presence`
+    bare: np.ndarray  # which of this flight's given modules are gone
     footprint: shapely.Geometry  # of all surveys, this one included
 
 
@@ -55,9 +56,13 @@ def match_previous(
     try:
         partner, moves_m = _recognise(previous, modules, footprint)
     except _OtherPlantError:
-        if previous.asked_for:
+        if previous.same_flight and (modules.origin != GIVEN).all() and not _shows_any(footprint, previous.corners):
+            # Another --area of the flight that the register already has.
+            partner, moves_m = np.full(len(modules), -1), np.zeros((len(previous.corners), 2))
+        elif previous.asked_for:
             raise
-        return panels, None, []
+        else:
+            return panels, None, []
     old, paired = previous.panels, partner >= 0
     named = panels["panel_id"].to_numpy(object) != panel_ids(table_ids(modules.table), modules.tier, modules.col)
     renamed = panels["panel_id"].to_numpy(object)[paired] != old["panel_id"].to_numpy(object)[partner[paired]]
@@ -72,12 +77,11 @@ def match_previous(
     absent = old.loc[rest, LASTING].assign(presence=presence, lat=lat, lon=lon)
     panels, absent = _continue_ids(panels, modules.centres, old, partner, absent, named)
 
-    typical_m = np.median(moves_m, axis=0)
+    bare, typical_m = _bare(previous, modules, partner, footprint), np.median(moves_m, axis=0)
     if previous.footprint is not None:
         footprint = merged([footprint, shapely.transform(previous.footprint, lambda xy: xy + typical_m)])
-    match = Match(
-        previous, moves_m, gpd.GeoDataFrame(absent, geometry=frame.polygons(corners), crs=frame.crs), footprint
-    )
+    absent = gpd.GeoDataFrame(absent, geometry=frame.polygons(corners), crs=frame.crs)
+    match = Match(previous, moves_m, absent, bare, footprint)
     return panels, match, _notes(match, paired, typical_m)
 
 
@@ -93,7 +97,7 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
             raise other_plant
         return np.zeros(0, int), np.zeros((len(corners), 2))
     known = None if previous.footprint is None else trusted(previous.footprint, corners)[0]
-    fit = fit_layouts(tilted_like(modules, corners), footprint, Layout(corners, known))
+    fit = fit_layouts(tilted_like(modules, corners), footprint, Layout(corners, known, str(previous.path)))
     if fit is None:
         raise other_plant
     expected_m = (fit.least() if previous.same_flight else fit).at(modules.centres)
@@ -119,6 +123,24 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
     return partner, moves_m
 
 
+def _shows_any(footprint: shapely.Geometry, corners: np.ndarray) -> bool:
+    return bool(covers(footprint.buffer(-EDGE_M), corners).any())
+
+
+def _bare(previous: Previous, modules: Modules, partner: np.ndarray, footprint: shapely.Geometry) -> np.ndarray:
+    """The given modules that the detector saw in an earlier flight and not in this one. It may never see some."""
+    bare = (modules.origin == GIVEN) & (partner >= 0)
+    if not bare.any():
+        return bare
+    before, unseen = previous.panels.iloc[partner], np.isnan(modules.confidence)
+    was_given, was_missing = before["origin"].isin(["given"]), before["presence"].isin([MISSING])
+    # On the same flight, a module drawn where the detector had left a gap corrects that.
+    due = was_missing & was_given if previous.same_flight else was_missing | ~was_given | before["confidence"].notna()
+    bare &= covers(footprint.buffer(-EDGE_M), modules.corners)
+    # Where the detector fails, or the modules could not be aligned, its silence means nothing.
+    return bare & due.to_numpy() & unseen & ((bare & ~unseen).sum() > SOME * bare.sum())
+
+
 def _presence(
     previous: Previous, rows: np.ndarray, corners: np.ndarray, modules: Modules, footprint: shapely.Geometry
 ) -> np.ndarray:
@@ -131,7 +153,7 @@ def _presence(
     if previous.same_flight:
         # Nothing has left the plant between two runs on one flight: this run only corrects the last.
         if given or previous.surveys <= 1:
-            presence[covers(footprint, corners[:, :1]) & ~was_missing] = None
+            presence[covers(footprint, corners.mean(axis=1, keepdims=True)) & ~was_missing] = None
         presence[seen & was_missing] = MISSING
     else:
         bare = KDTree(modules.centres, balanced_tree=False).query(corners.mean(axis=1))[0] > TAKEN_M
@@ -189,10 +211,11 @@ def _continue_ids(
 
 def _notes(match: Match, paired: np.ndarray, typical_m: np.ndarray) -> list[str]:
     counts = {"new": (~paired).sum(), **match.absent["presence"].value_counts().to_dict()}
+    counts[MISSING] = counts.get(MISSING, 0) + match.bare.sum()
     others = "".join(f"; {count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
     if match.previous.same_flight and not others:
         return []
-    notes = [f"{paired.sum():,} modules keep their ids from {match.previous.path.name}{others}."]
+    notes = [f"{(paired & ~match.bare).sum():,} modules keep their ids from {match.previous.path.name}{others}."]
     if np.linalg.norm(typical_m) > MAX_PULL_M:
         notes.append(f"This flight lies {align.in_words(typical_m)} of the last, and the register now lies with it.")
     return notes

@@ -23,6 +23,9 @@ from ..raster.vectors import quads
 
 # What a module keeps while no flight sees it.
 LASTING = ["panel_id", "table_id", "tier", "col", "inverter", "string_id", "origin"]
+# What a survey found of a module.
+EXCESS = ["spot_excess", "area_excess"]
+SEEN = ["presence", "confidence", "block", "finding_id", "good_view", "t_mean_c", *EXCESS]
 # A larger file is hashed in this many pieces, evenly spread.
 PIECES, PIECE_BYTES = 4096, 2**16
 # QGIS writes these beside a raster that it merely shows.
@@ -83,7 +86,7 @@ def _read(path: Path, options: DetectOptions, frame: Frame, flight: str) -> Prev
     if not path.is_file():
         raise LayerError(f"{path} does not exist. Give --previous the GeoPackage of an earlier survey.")
     run = read_run(path)
-    panels = read_layer(path, "panels", [*LASTING, "presence", "finding_id", "good_view"])
+    panels = read_layer(path, "panels", [*LASTING, *SEEN])
     if not isinstance(panels, gpd.GeoDataFrame) or "panel_id" not in panels:
         raise LayerError(f"The layer `panels` of {path} is not that of a survey. Give a file that `pv-gis` wrote.")
     # Shapes that a person drew or copied have no id of their own, and are the GeoPackage's to keep.
@@ -109,7 +112,7 @@ def _read(path: Path, options: DetectOptions, frame: Frame, flight: str) -> Prev
     return Previous(
         path,
         options.previous is not None,
-        pd.DataFrame(panels).reindex(columns=[*LASTING, "presence", "finding_id", "good_view"]),
+        pd.DataFrame(panels).reindex(columns=[*LASTING, *SEEN]),
         corners,
         footprint,
         own[ours].drop_duplicates("finding_id").reset_index(drop=True),

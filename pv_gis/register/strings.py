@@ -49,7 +49,7 @@ def name_strings(
     is_string = names["string_id"].notna().to_numpy()
     guides = shapes[is_string if is_string.any() else names["inverter"].notna()]
     loose = bool(np.median(2 * shapely.area(guides) / shapely.length(guides)) > MAX_TABLE_WIDTH_M)
-    fit = fit_drawing(modules, footprint, Layout(shapely.union_all(guides)), loose)
+    fit = fit_drawing(modules, footprint, Layout(shapely.union_all(guides), name=str(path)), loose)
     refusal = (
         f"{path} doesn't fit the modules within {REACH_M} m of where it lies. Check that it is this plant's "
         "drawing, and that it is in the thermal raster's coordinate system or names its own."

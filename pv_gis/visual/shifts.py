@@ -26,6 +26,8 @@ from .colours import Colours
 from .edges import PX_PER_M, Edges
 
 REACH_M = 8
+# A raster that is out of reach is followed this many times, by about a row each.
+MORE_LOOKS, STEP_M = 3, 7.0
 # Cells a side that are read together, so that the reach around them adds little.
 CELLS_PER_READ = 3
 # Coarser pixels don't show where one module ends and the next begins.
@@ -79,11 +81,40 @@ def rgb_shifts(rgb: Sequence[Raster], modules: Modules, footprint: shapely.Geome
             note = f"The RGB raster is too coarse at {raster.gsd_m * 100:.0f} cm a pixel; fly it at 5 cm or finer."
             result.note[rows[wanted & (result.note[rows] == NOT_COVERED)]] = note
             continue
-        shift_m, notes = _align(raster.coarsened(PX_PER_M), modules[rows], footprint, whole, work)
+        shift_m, notes = _follow(raster.coarsened(PX_PER_M), modules[rows], footprint, whole, work)
         wanted &= notes != NOT_COVERED
         result.shift_m[rows[wanted]], result.note[rows[wanted]] = shift_m[wanted], notes[wanted]
         result.raster[rows[wanted & np.isfinite(shift_m[:, 0])]] = index
     return result
+
+
+def _follow(
+    raster: Raster, modules: Modules, footprint: shapely.Geometry, whole: bool, work: Work
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_align`, and again from further on if the raster seems to be out of reach, and so some rows or modules wrong.
+
+    The signs are a shift at the end of the reach, or a good part of a row that is left on bare ground.
+    """
+    start_m = np.zeros(2)
+    shift_m, notes = _align(raster, modules, footprint, whole, work)
+    for _ in range(MORE_LOOKS):
+        found, lost = np.isfinite(shift_m[:, 0]), notes == NOT_FOUND
+        if not found.any():
+            break
+        typical_m = np.median(shift_m[found], axis=0)
+        at_end = np.abs(typical_m - start_m).max() > REACH_M - 1.5
+        if lost.sum() > np.sqrt(len(modules)) / 2:
+            away = modules.centres[found].mean(axis=0) - modules.centres[lost].mean(axis=0)
+            start_m = typical_m + STEP_M * away / np.linalg.norm(away).clip(1)
+        elif at_end:
+            start_m = typical_m
+        else:
+            break
+        further_m, further_notes = _align(raster.shifted(*-start_m), modules, footprint, whole, work)
+        if not at_end and np.isfinite(further_m[:, 0]).sum() <= found.sum():
+            break
+        shift_m, notes = further_m + start_m, further_notes
+    return shift_m, notes
 
 
 def _align(

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plain_layouts import around, regular, within
 
+from pv_gis.errors import AlignmentError
 from pv_gis.layout.address import address, locate
 from pv_gis.layout.match import align_given, fit_layouts, pair_modules, tilted_like
 from pv_gis.layout.paint import Layout
@@ -41,6 +42,25 @@ def test_a_part_of_a_regular_array_is_matched_rightly_or_refused(shift_m, west, 
     rows = np.flatnonzero(within(box, whole))
     if len(rows):
         assert partners(whole[rows] + shift_m, moved(box, shift_m), whole, around(whole)) in (None, rows.tolist())
+
+
+@pytest.mark.parametrize("shift_m", [(0, 13), (1, -15), (0, 26), (14, 0), (-21, 6), (30, -20)])
+def test_a_layout_out_of_reach_is_refused_and_not_matched_some_rows_wrong(shift_m):
+    before = regular(rows=12, per_row=4)
+    now = before + shift_m
+    for target in (Layout(before, around(before)), Layout(shapely.union_all(shapely.polygons(before)).buffer(0.01))):
+        with pytest.raises(AlignmentError, match=rf"{abs(shift_m[0])}\.00 m .* beyond the 12 m"):
+            fit_layouts(locate(Modules.of(now)), around(now), target)
+
+
+@pytest.mark.parametrize("grown", [True, False], ids=["grown", "shrunk"])
+@pytest.mark.parametrize("kept", [880, 720], ids=["one row", "three rows"])
+def test_rows_that_were_built_or_taken_down_shift_no_id(grown, kept):
+    for uneven_m in (0, 0.04):
+        large = regular(rows=12) + np.random.default_rng(0).normal(0, uneven_m, (24, 2)).repeat(40, axis=0)[:, None]
+        before, now = (large[:kept], large) if grown else (large, large[:kept])
+        found = partners(now + 2, around(large + 2), before, around(large))
+        assert found == [*range(kept), *[-1] * (len(now) - kept)] or (found is None and not uneven_m)
 
 
 def test_the_middle_of_a_regular_array_is_refused_until_its_rows_are_uneven():

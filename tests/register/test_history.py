@@ -142,6 +142,38 @@ def test_a_register_given_back_as_panels_keeps_what_is_missing_and_what_was_not_
     assert states(register, ids_in(register, years[1][1]))[REMOVED] == "new"
 
 
+def test_a_given_module_that_is_gone_is_missing_until_it_is_back(years, tmp_path):
+    # The last outline is on grass, like one that the detector can never see.
+    drawn = [*years[2][1], shapely.affinity.translate(years[2][1][19], 3)]
+    gpd.GeoDataFrame({"serial": range(201)}, geometry=drawn, crs=CRS).to_file(given := tmp_path / "given.gpkg")
+    for year, state in ((0, None), (1, "new"), (1, "new"), (2, "resolved")):
+        panels = inspect_plant(years[year][0], output=(output := tmp_path / "plant.gpkg"), panels=given)
+        assert panels["serial"][panels["presence"] == "missing"].tolist() == [REMOVED] * (state == "new")
+        assert panels["t_mean_c"][panels["presence"] == "missing"].isna().all()
+        findings = read_layer(output, "findings")
+        on_it = findings[findings["panel_id"].isin(panels["panel_id"][panels["serial"] == REMOVED])]
+        assert on_it[["class", "history"]].to_numpy().tolist() == [["missing", state]] * bool(state)
+
+
+def test_a_fault_that_comes_back_leaves_the_repaired_one_its_id_and_note(years, register, tmp_path):
+    panel_id = ids_in(register, years[0][1])[REPAIRED]
+    sql = f"UPDATE findings SET note = 'order 17' WHERE panel_id = '{panel_id}'"
+    subprocess.run(["ogrinfo", "-q", register, "-sql", sql], check=True)
+    for raster in (years[2][0], flight(tmp_path / "4.tif", {REPAIRED: 5})[0]):
+        inspect_plant(raster, output=register, irradiance=1000)
+    findings = read_layer(register, "findings").query("panel_id == @panel_id").set_index("history")
+    assert findings.loc["resolved", ["finding_id", "note"]].tolist() == [f"F-{panel_id}", "order 17"]
+    assert findings["finding_id"]["new"] == f"F-{panel_id}+"
+
+
+@pytest.mark.parametrize("box", [(5, -40, 13.4, 6), (22, -20, 26, 0)], ids=["cutting tables", "without modules"])
+def test_an_area_on_the_same_flight_loses_no_module(years, register, tmp_path, box):
+    ids = ids_in(register, years[0][1])
+    gpd.GeoSeries([shapely.box(*np.tile(ORIGIN, 2) + box)], crs=CRS).to_file(tmp_path / "area.gpkg")
+    inspect_plant(years[0][0], output=register, area=tmp_path / "area.gpkg")
+    assert ids_in(register, years[0][1]) == ids
+
+
 def test_an_area_leaves_the_rest_of_the_register_as_not_observed(years, register, tmp_path):
     ids = ids_in(register, years[0][1])
     area = shapely.box(*ORIGIN + np.array([8, -26]), *ORIGIN + np.array([17, -5]))

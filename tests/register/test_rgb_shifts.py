@@ -43,6 +43,14 @@ def test_each_table_gets_its_own_shift_and_one_that_is_not_shown_gets_none(tmp_p
     assert found.note.tolist() == [None] * 440 + [NOT_FOUND] * 40
 
 
+@pytest.mark.parametrize("shift_m", [(1, -13), (0, 20), (-13, 2), (19, 0)])
+def test_a_raster_out_of_reach_is_followed_or_left_unaligned(tmp_path, shift_m):
+    corners = regular()
+    raster = draw_rgb(tmp_path / "rgb.tif", corners + shift_m, around(corners, 26), **BLUE_ON_GRASS, gsd_m=0.08)
+    found = shifts_of(corners, raster)
+    assert (np.abs(found.shift_m - shift_m)[found.raster == 0] < 0.15).all()
+
+
 def test_grass_aligns_nothing(tmp_path):
     corners = regular()
     found = shifts_of(corners, draw_rgb(tmp_path / "rgb.tif", corners[:0], around(corners, 12), **BLUE_ON_GRASS))
