@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import MISSING, dataclass, field, fields
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,8 @@ def _checked(name: str, spec: Spec, value: Any) -> Any:
             raise OptionError(f"{value} must end in {' or '.join(spec.suffixes)}. Give {flag(name)} another name.")
     elif spec.choices and value not in spec.choices:
         raise OptionError(f"{flag(name)} can't be {value!r}. Choose from {', '.join(spec.choices)}.")
+    elif spec.kind in ("int", "float") and not isinstance(value, Integral if spec.kind == "int" else Real):
+        raise OptionError(f"{flag(name)} is {value!r}, but must be a {'whole ' * (spec.kind == 'int')}number.")
     elif spec.kind in ("int", "float") and not spec.bounds[0] <= value <= spec.bounds[1]:
         low, high = spec.bounds
         raise OptionError(f"{flag(name)} is {value:g}, but must be from {low:g} to {high:g}. {spec.help}")

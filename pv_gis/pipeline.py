@@ -85,4 +85,4 @@ def survey(inputs: Inputs, options: DetectOptions, work: Work) -> Result:
         result = Result(layout.panels, tables_of(layout.panels), None, run)
     result = add_history(result, layout.match, inputs.thermal[0].frame, layout.blocks.footprint, options)
     raster_notes = [note for raster in (*inputs.thermal, *inputs.rgb) for note in raster.notes]
-    return replace(result, notes=tuple(dict.fromkeys([*raster_notes, *layout.notes, *result.notes])))
+    return replace(result, notes=tuple(dict.fromkeys([*raster_notes, *inputs.notes, *layout.notes, *result.notes])))

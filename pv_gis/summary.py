@@ -30,6 +30,14 @@ def summarise_findings(findings: pd.DataFrame) -> Summary:
     return Summary(lines, counts)
 
 
+def _rgb_lines(panels: pd.DataFrame) -> list[str]:
+    lines = [f"RGB classes: {_by_value(panels['fault_class'].fillna('without one'))}."]
+    reasons = panels.loc[panels["fault_class"].isna(), "fault_note"].value_counts()
+    if len(reasons):
+        lines.append(f"Why there is none, for {_counted(reasons.iloc[0], 'module')}: {reasons.index[0]}")
+    return lines
+
+
 def summarise(result: Result, options: DetectOptions) -> Summary:
     panels = result.panels
     if "presence" in panels:
@@ -37,11 +45,8 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
     modules, tables = len(panels), panels["table_id"].nunique()
     inferred = int((panels["origin"] == "inferred").sum())
     counts: dict[str, float] = {"modules": modules, "tables": tables, "inferred": inferred}
-    lines = [
-        f"{_counted(modules, 'module')} on {_counted(tables, 'table')}"
-        + f", {inferred:,} inferred" * (inferred > 0)
-        + "."
-    ]
+    from_grid = f", {inferred:,} of them inferred from their table's grid" if inferred else ""
+    lines = [f"{_counted(modules, 'module')} on {_counted(tables, 'table')}{from_grid}."]
     if not modules:
         inside = f" inside {options.area.name}" if options.area else ""
         lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}{inside}."]
@@ -53,6 +58,6 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
         counts |= findings.counts
         lines += findings.lines if modules else []
         if options.rgb and modules:
-            lines.append(f"RGB classes: {_by_value(panels['fault_class'].fillna('without one (see fault note)'))}.")
+            lines += _rgb_lines(panels)
         written.append(options.report)
     return Summary([*lines, *result.notes, *(f"Wrote {path}" for path in written if path)], counts)

@@ -1,6 +1,7 @@
 """Whole runs, through Python and the command line."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -141,6 +142,18 @@ def test_raising_from_progress_cancels_and_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("option", [{"gsd": "3 cm"}, {"tile_size": 512.5}, {"workers": 0}, {"gsd": float("nan")}])
+def test_python_callers_get_the_same_checks(option):
+    with pytest.raises(pv_gis.PvGisError, match=next(iter(option)).replace("_", "-")):
+        pv_gis.detect_panels(SAMPLE / "thermal.tif", **option)
+
+
 def test_help_needs_no_heavy_package():
     code = "import sys, pv_gis.cli; pv_gis.cli.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_summary_says_why_modules_have_no_rgb_class(tmp_path, capsys):
+    coarse = write_rgb(make_plant(360, 5), tmp_path / "rgb.tif", 0.2)
+    assert main(["inspect", str(SAMPLE / "thermal.tif"), "--rgb", str(coarse), "-o", str(tmp_path / "out.gpkg")]) == 0
+    assert re.search("for 360 modules: .*coarse", capsys.readouterr().out)
