@@ -42,6 +42,8 @@ COLUMNS = {
     "delta_t_k": Column("REAL", "ΔT (K)", 2),
     "delta_t_norm_k": Column("REAL", "ΔT at 1,000 W/m² (K)", 2),
     "cell_delta_t_k": Column("REAL", "ΔT over the hottest cell (K)", 2),
+    "spot_excess": Column("REAL", "Highest spot above its surroundings", 2),
+    "area_excess": Column("REAL", "Warmest area above its neighbours", 2),
     "substrings": Column("INTEGER", "Warm substrings"),
     "irradiance_w_m2": Column("REAL", "Irradiance (W/m²)", 1),
     "good_view": Column("BOOLEAN", "Seen well"),
@@ -106,7 +108,7 @@ COLUMNS = {
 MEASURED = (
     *("t_mean_c", "t_max_c", "delta_t_k", "thermal_class", "thermal_cause"),
     *("delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2", "good_view", "thermal_note"),
-    *("fault_class", "fault_confidence", "fault_note", "finding_id"),
+    *("spot_excess", "area_excess", "fault_class", "fault_confidence", "fault_note", "finding_id"),
 )
 
 # The columns that each layer always has, in order. Any other column is the user's own.

@@ -122,12 +122,9 @@ def list_findings(
     for pattern in STRING_PATTERNS:
         first = _strings(known.assign(thermal_class=known["thermal_class"].where(ids.isna())), modules, pattern)
         if len(first):
-            cause = (
-                known["thermal_cause"].where(known["thermal_class"].isin([pattern]))[first.index].groupby(first).first()
-            )
-            parts.append(
-                _group_findings(known, modules, frame, first).assign(thermal_cause=cause, **{"class": pattern})
-            )
+            # The net sees one module at a time, and so can't tell why a whole string is shorted.
+            named = {"class": pattern, "thermal_cause": "offline" if pattern == "warm_string" else None}
+            parts.append(_group_findings(known, modules, frame, first).assign(**named))
             ids[first.index] = parts[-1]["finding_id"][first].to_numpy()
 
     warm = known["thermal_class"].isin(PATTERNS) & ids.isna()

@@ -34,7 +34,8 @@ def _coloured(values: np.ndarray, valid: np.ndarray, module: np.ndarray, celsius
     """Healthy modules get the same purple in every picture, and the palette ends at this one's hottest part."""
     own = values[valid & module] if (valid & module).any() else values
     (cool, hot), (low, usual, high) = np.percentile(own, [20, 100]), np.percentile(values, [10, 60, 90])
-    healthy = min(cool, usual)
+    # A module that is warm all over is set against its surroundings, unless those are mostly cold ground.
+    healthy = np.clip(usual, cool - MIN_SPAN_K if celsius else -np.inf, cool)
     span = max(1.05 * (hot - healthy), MIN_SPAN_K if celsius else 0.4 * (high - low), 1e-6)
     # The ground may be far colder, and is squeezed in below.
     grey = np.interp(values, healthy + span * np.array([-4, -0.3, 0, 1]), [0, 40, 85, 255]) * valid

@@ -25,6 +25,7 @@ SPOTS = ("hot_spot", "multi_hot_spot")
 # A spot whose cell averages less than this share of its peak is smaller than the cell.
 WHOLE_CELL_SHARE = 0.6
 NUMBERS = ["t_mean_c", "t_max_c", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2"]
+NUMBERS += ["spot_excess", "area_excess"]
 TEXTS = ["thermal_class", "thermal_cause", "thermal_note"]
 # The strip of ground beside a table, by its distances from it.
 GROUND_M = np.array([0.3, 0.3, 1.2, 1.2])
@@ -75,6 +76,12 @@ def _temperatures(
     return pd.DataFrame(columns).astype(float).round(2)
 
 
+def _excess(faces: Faces, found: Patterns, sun: np.ndarray) -> dict[str, np.ndarray]:
+    """Two measures that no threshold changes, by which the next survey tells whether a module did."""
+    area = faces.body.max(axis=(1, 2)) + (faces.level - found.reference).clip(0)
+    return {"spot_excess": (faces.spots.max(axis=(1, 2)) / sun).round(2), "area_excess": (area / sun).round(2)}
+
+
 def _notes(rasters: Sequence[Raster], table: pd.DataFrame) -> list[str]:
     notes = [
         f"{raster.path.name} holds no temperatures, so its findings have a pattern but no ΔT."
@@ -120,6 +127,7 @@ def assess_modules(
     table = table.assign(
         substrings=np.where(kind == "substring", found.substrings, np.nan),
         irradiance_w_m2=irradiance,
+        **_excess(faces, found, np.where(celsius, sun, 1)),
         thermal_class=kind,
         thermal_cause=close["cause"].mask(faint),
         thermal_note=note,

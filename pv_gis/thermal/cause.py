@@ -28,6 +28,8 @@ HEALTHY_GREY = 165.0
 USUAL_SPOT_GREY = 5.0
 # With temperatures, a grey level is kept to what a camera's gain makes it over a plant.
 GREY_PER_K = (3.0, 10.0)
+# Their faults peak about this much higher. A hotter one is scaled down: clipped, it would look larger than it is.
+PEAK_GREY = 55.0
 SPOT_CAUSES = ("cracking", "soiling", "vegetation", "shading")
 # The net chooses among the causes that can give the pattern.
 CAUSES = {
@@ -81,7 +83,7 @@ def look_closer(
     gain = USUAL_SPOT_GREY / (found.usual_spot[rows] + 1e-9)
     gain = np.where(np.array([raster.celsius for raster in rasters])[block[rows]], gain.clip(*GREY_PER_K), gain)
     crops -= np.where(np.isnan(found.reference[rows]), crops.mean(axis=(1, 2)), found.reference[rows])[:, None, None]
-    crops *= gain[:, None, None]
+    crops *= np.minimum(gain, PEAK_GREY / crops.max(axis=(1, 2), initial=1e-9))[:, None, None]
     crops += HEALTHY_GREY
     grey = crops.clip(0, 255, crops).round(out=crops).astype(np.uint8)
     if len(rows):

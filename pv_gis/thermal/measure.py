@@ -83,11 +83,11 @@ def describe(crops: np.ndarray) -> Faces:
     """The faces of upright crops of `SHAPE`."""
     # The crops are filtered as one tall image. Their margins keep them apart.
     tall = cv2.GaussianBlur(crops.reshape(-1, SHAPE[1]), (5, 5), BLUR_PX)
-    alone = np.full_like(crops, tall.min())
-    alone[MODULE] = tall.reshape(crops.shape)[MODULE]
+    floor = float(tall.min())
+    alone = np.full_like(tall, floor)
+    alone.reshape(crops.shape)[MODULE] = tall.reshape(crops.shape)[MODULE]
     lines = (np.ones(shape, np.uint8) for shape in ((LINE_PX, 1), (1, LINE_PX)))
-    floor = {"borderValue": float(tall.min())}
-    body = cv2.max(*(cv2.morphologyEx(alone.reshape(tall.shape), cv2.MORPH_OPEN, line, **floor) for line in lines))
+    body = np.maximum(*(cv2.morphologyEx(alone, cv2.MORPH_OPEN, line, borderValue=floor) for line in lines))
     # Only a summit counts, so that warm ground or a neighbour's spot can't reach in over the frame.
     heights = ((tall - body) * (tall >= cv2.dilate(tall, None))).reshape(crops.shape)
     # A hot cell at the edge outshines the frame, and may peak on it.

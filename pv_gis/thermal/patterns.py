@@ -91,8 +91,10 @@ def _bands(faces: Faces, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     low, middle, high = np.moveaxis(np.sort(bands, axis=2), 2, 0)
     # An even slope across the module gives equal gaps between its thirds, and so no step.
     step = np.abs(high - 2 * middle + low)
+    # No slope peaks in the central third, even if an inexact outline lets that reach into the next.
+    step = np.where(bands[..., 1] == high, np.maximum(step, high - (middle + low) / 2), step)
     rows, half = np.arange(len(step)), step.argmax(axis=1)
-    count = 1 + (2 * middle > low + high)[rows, half]
+    count = 1 + (middle - low > 0.75 * (high - low))[rows, half]
     # One half alone is a half-cut module's substring, but is more easily chance.
     whole = step.min(axis=1) > step.max(axis=1) / 2
     height = np.where(whole, columns.mean(axis=1).max(axis=1), columns[rows, half].max(axis=1))
@@ -172,15 +174,15 @@ def find_patterns(
     # An adjoining module with a fault of its own says nothing about steps.
     edges[rough | (spot_kind != "")] = np.nan
     goes_on = np.fmax(np.fmax.reduce(_adjoining(edges, links), axis=(1, 2)) - level, warmer_peers)
-    substring = (step > band_limit) & (band + above > band_limit) & ~(goes_on > 0.7 * band)
+    substring = (step > band_limit) & (band + above > band_limit) & ~(goes_on > 0.7 * band) & ~near_glint
 
     excess, lift = faces.mean - reference, faces.mean - faces.level
     patchwork = rough & (excess > least["patchwork"]) & (faces.roughness > 0.1 * lift)
-    rules = [
+    rules: list[tuple[np.ndarray, np.ndarray | str]] = [
         (patchwork & (lift > PATCHWORK_COVER * (faces.peak - faces.level)), "patchwork"),
         (spot_kind != "", spot_kind),
-        (substring & ~near_glint, "substring"),
-        (own_patch, "hot_spot"),
+        (substring, "substring"),
+        (own_patch, np.where(step > np.maximum(band_limit, spread / 2), "substring", "hot_spot")),
         (glint, "glint"),
         ((warmth > 0) & (region_size >= STRING_MODULES), "warm_string"),
         ((warmth > 0) & near_glint, "glint"),
