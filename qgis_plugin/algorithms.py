@@ -21,7 +21,7 @@ from qgis.core import (
 )
 
 from .base import Algorithm, BadInput, tr
-from .catalogue import CATALOGUE, COUNTS, SAMPLE_RASTERS
+from .catalogue import CATALOGUE, COUNTS, SAMPLE_RASTERS, in_toolbox_words
 from .child import core_variables, run_child
 from .core.pv_gis.options import flag
 from .environment import core_python
@@ -118,7 +118,7 @@ class JobAlgorithm(Algorithm):
         for field in self.fields:
             given = words(field, self.parameterDefinition(field.name), parameters.get(field.name), context, feedback)
             if given and field.spec.suffixes == GEOPACKAGE:
-                check_saved(Path(given[0]), context.project())
+                check_saved(Path(given[0].partition("|layername=")[0]), context.project())
             if given:
                 values.append((field, given))
             elif field.required:
@@ -160,6 +160,7 @@ class JobAlgorithm(Algorithm):
         """The core's remedies name command-line flags, which a user of QGIS has never seen."""
         # A trainer tells where its model goes in an inspection. Of two fields for one flag, the first is named.
         names = {flag(field.option): _named(field) for field in reversed([*self.fields, *job_fields("inspect")])}
+        text = in_toolbox_words(text)
         return re.sub(r"(?<![^\s(`])--[a-z-]+", lambda match: names.get(match[0], match[0]), text)
 
     def _show_plant(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:

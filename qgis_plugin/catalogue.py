@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
-from .base import Page
+from .base import Page, tr
 from .core.pv_gis.options import Spec
 
 
@@ -29,6 +30,7 @@ COUNTS = {
     "loss_kw": "Estimated loss (kW)",
     "photos": "Photos",
     "unreadable": "Unreadable photos",
+    "accuracy": "Accuracy on held-out examples",
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
@@ -57,10 +59,11 @@ _DETECTOR_DATA = (
     ("thermal", Spec("raster", "Thermal orthomosaic", "The raster to learn from.", basic=True)),
     ("panels", Spec("layer", "Correct modules", "Its modules, such as a result that you corrected.", basic=True)),
 )
+_CLASSED = "Polygons with a class column, such as an inspection's panels with the RGB class corrected."
 _FAULT_DATA = (
     ("photos", Spec("folder", "Photos", "Close-ups of modules, in one subfolder per class.", basic=True)),
     ("rgb", Spec("raster", "Or an RGB orthomosaic", "The raster to learn from, instead of photos.", basic=True)),
-    ("panels", Spec("layer", "And its modules", "Polygons with a class column.", basic=True)),
+    ("panels", Spec("layer", "And its modules", _CLASSED, basic=True, suffixes=(".gpkg",))),
 )
 
 
@@ -148,6 +151,7 @@ CATALOGUE = {
             "Then choose the new file as RGB fault model in Inspect a plant or Classify photos.",
             _NEEDS_TRAINING,
         ),
+        ("accuracy",),
         data=_FAULT_DATA,
     ),
     "train thermal": Entry(
@@ -163,6 +167,7 @@ CATALOGUE = {
             "Train the classical detector",
             "Training",
             "Trains the support vector machine with which the classical method tells modules from other shapes.",
+            "Then choose classical as Detector and the new file as Detector model, under Advanced in Inspect a plant.",
             _NEEDS_TRAINING,
         ),
         data=_DETECTOR_DATA,
@@ -177,3 +182,10 @@ CATALOGUE = {
         data=_DETECTOR_DATA,
     ),
 }
+
+
+def in_toolbox_words(text: str) -> str:
+    """The core's text, with each command that it quotes named as the Toolbox names it."""
+    for job, entry in CATALOGUE.items():
+        text = re.sub(f"`pv-gis {job}( [^`]*)?`", f"“{tr(entry.page.title)}”", text)
+    return text

@@ -32,7 +32,7 @@ from qgis.core import (
 )
 
 from .base import BadInput, tr
-from .catalogue import CATALOGUE, FIRST, LAST
+from .catalogue import CATALOGUE, FIRST, LAST, in_toolbox_words
 from .core.pv_gis.jobs import JOBS
 from .core.pv_gis.options import Spec
 from .layers import layer_file
@@ -78,7 +78,7 @@ def job_fields(job: str) -> list[Field]:
 def definition(field: Field) -> QgsProcessingParameterDefinition:
     spec = field.spec
     parameter = _output(field) if spec.kind.startswith("output") else _input(field)
-    parameter.setHelp(tr(spec.help))
+    parameter.setHelp(in_toolbox_words(tr(spec.help)))
     flags = parameter.flags()
     if not field.required and field.default is None:
         flags |= Flag.Optional
@@ -179,10 +179,14 @@ def _text(
         )
     if spec.kind == "layer" and not (isinstance(value, str) and _is_plain_path(value, context)):
         # A copy, because the core can't see a selection, a filter, unsaved edits or a layer in memory.
-        copy = read.parameterAsCompatibleSourceLayerPath(parameter, alone, context, [], "gpkg", feedback)
+        # A field with suffixes takes a whole layer in its own file, where the core needs the file's other layers.
+        formats = [suffix[1:] for suffix in spec.suffixes]
+        copy, name = read.parameterAsCompatibleSourceLayerPathAndLayerName(
+            parameter, alone, context, formats, "gpkg", feedback
+        )
         if not copy:
             raise BadInput(tr("{} is no layer that QGIS can read. Choose another.").format(parameter.description()))
-        return copy
+        return f"{copy}|layername={name}" if name else copy
     text = value if isinstance(value, QgsMapLayer) else read.parameterAsString(parameter, alone, context)
     layer = text if isinstance(text, QgsMapLayer) else _open_layer(text, context)
     if layer is None:

@@ -18,21 +18,27 @@ from ..work import Progress, start_work
 from .model import NO_MODULE, fitted, load_model, nearest_shape
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+# Photos too, from phones and in raw, but none that OpenCV can decode.
+OTHER_SUFFIXES = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Those in a folder and its subfolders, without hidden ones such as macOS's `._photo.jpg`."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in suffixes
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
 
 
 def list_photos(folder: Path) -> list[Path]:
-    """The photos in a folder and its subfolders, without hidden ones such as macOS's `._photo.jpg`."""
     if not folder.is_dir():
         raise DataError(
             f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}. Give a folder of photos."
         )
-    photos = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
+    photos = _files(folder, SUFFIXES)
     if not photos:
         raise DataError(f"{folder} holds no photos. Give a folder with {', '.join(SUFFIXES)} files.")
     return photos
@@ -48,10 +54,19 @@ def read_photo(path: Path) -> np.ndarray | None:
     return None if photo is None else cv2.cvtColor(photo, cv2.COLOR_BGR2RGB)
 
 
+def _listed(photos: list[Path]) -> str:
+    return ", ".join(map(str, photos[:5])) + (f" and {len(photos) - 5} more" if len(photos) > 5 else "")
+
+
 def unreadable(photos: list[Path]) -> str:
     """The sentence on photos that were left out."""
-    names = ", ".join(map(str, photos[:5])) + (f" and {len(photos) - 5} more" if len(photos) > 5 else "")
-    return f"Can't read {names}: damaged, or no picture. Copy from the camera again, or delete."
+    return f"Can't read {_listed(photos)}: damaged, or no picture. Copy from the camera again, or delete."
+
+
+def other_formats(folder: Path) -> list[str]:
+    """The sentence on photos that `list_photos` passes over, if there are any."""
+    others = _files(folder, OTHER_SUFFIXES)
+    return [f"Left out {_listed(others)}: HEIC and raw photos are not read. Export them as JPEG."] * bool(others)
 
 
 def _classify(model: Path | None, path: Path) -> tuple[str | None, float, bool]:
@@ -72,7 +87,9 @@ def run_classify(options: ClassifyOptions, progress: Progress) -> Summary:
         rows = list(work.map("Naming faults", partial(_classify, options.model), photos))
     table = pd.DataFrame(rows, columns=["fault_class", "fault_confidence", "strange"])
     table.insert(0, "file", [path.relative_to(options.photos).as_posix() for path in photos])
-    strange, damaged = table.pop("strange").sum(), [photos[row] for row in np.flatnonzero(table.fault_class.isna())]
+    strange, damaged = (
+        [photos[row] for row in np.flatnonzero(which)] for which in (table.pop("strange"), table.fault_class.isna())
+    )
     if len(damaged) == len(photos):
         raise DataError(unreadable(damaged))
     # So that a spreadsheet takes neither for a formula. The path stays one that opens the photo.
@@ -82,9 +99,13 @@ def run_classify(options: ClassifyOptions, progress: Progress) -> Summary:
     except OSError as error:
         raise OutputError(f"{options.output} can't be written: {error}. Close it, or choose another place.") from error
     counts = table.fault_class.value_counts()
-    lines = [f"{counts.sum()} photos: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."]
+    by_class = ", ".join(f"{count} {name}" for name, count in counts.items())
+    lines = [
+        f"{counts.sum()} photo{'s' * (len(photos) - len(damaged) > 1)}: {by_class}.",
+        *other_formats(options.photos),
+    ]
     if strange:
-        lines.append(f"{strange} of them are unlike anything that the model knows, so their class is a guess.")
+        lines.append(f"Unlike anything that the model knows, so the class is a guess: {_listed(strange)}.")
     if damaged:
         lines.append(unreadable(damaged))
     return Summary([*lines, f"Wrote {options.output}"], {"photos": int(counts.sum()), "unreadable": len(damaged)})

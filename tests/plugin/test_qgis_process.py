@@ -4,6 +4,7 @@ import cv2
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio
 import pytest
 
 from pv_gis.simulate.files import write_thermal
@@ -60,6 +61,17 @@ def test_bad_input_exits_2_with_the_cores_message(qgis, tmp_path, flags, paramet
     assert expected in done.stderr
     assert "Traceback" not in done.stdout + done.stderr
     assert not (tmp_path / "plant.gpkg").exists()
+
+
+def test_remedy_names_the_toolboxs_algorithm_and_no_command(qgis, survey):
+    done = qgis.process("pv_gis:detect", THERMAL=survey / "thermal.tif", METHOD="maskrcnn", OUTPUT="plant.gpkg")
+    assert "Make them with “Train Mask R-CNN”" in done.stderr
+
+
+def test_fault_training_gets_a_layer_in_its_own_file(qgis, survey):
+    labels = f"{survey / 'truth.gpkg'}|layername={pyogrio.list_layers(survey / 'truth.gpkg')[0, 0]}"
+    done = qgis.process("pv_gis:train_faults", RGB=survey / "rgb.tif", PANELS=labels, CLASS_COLUMN="x", OUTPUT="a.onnx")
+    assert f"{labels} has no column x" in done.stderr
 
 
 def test_run_leaves_nothing_beside_its_input(qgis, survey, tmp_path):

@@ -118,8 +118,11 @@ def test_classify_names_close_ups_and_reports_a_damaged_one(tmp_path, capsys):
             cv2.imencode(".jpg", photo)[1].tofile(tmp_path / "photos" / name / f"é {number}.JPG")
     whole = (tmp_path / "photos/good/é 0.JPG").read_bytes()
     (tmp_path / "photos/=torn.jpg").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "photos/phone.HEIC").write_bytes(whole)
     assert main(["classify", str(tmp_path / "photos"), "-o", str(tmp_path / "out.csv")]) == 0
-    assert "torn.jpg: damaged" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "torn.jpg: damaged" in said
+    assert "phone.HEIC: HEIC and raw photos are not read" in said
     table = pd.read_csv(tmp_path / "out.csv").set_index("file")
     assert table.loc["./=torn.jpg"].isna().all()
     table = table.drop("./=torn.jpg")

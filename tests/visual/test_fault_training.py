@@ -12,12 +12,13 @@ import timm
 import torch
 import torchvision
 
+from pv_gis import inspect_plant
 from pv_gis.cli import main
 from pv_gis.errors import ModelError
 from pv_gis.modules import Modules
 from pv_gis.options import TrainFaultsOptions
 from pv_gis.raster.source import open_rgb
-from pv_gis.simulate.files import truth, write_rgb
+from pv_gis.simulate.files import truth, write_rgb, write_thermal
 from pv_gis.simulate.plant import make_plant
 from pv_gis.simulate.rgb_module import FAULT_CLASSES
 from pv_gis.training.faults import job, rendered, stacks
@@ -137,6 +138,22 @@ def test_raster_and_polygons_give_each_module_with_its_class(tmp_path):
     assert examples.names.tolist() == plant.fault_class[:54].tolist()
     red = examples.pictures[..., 0].mean(axis=(1, 2))
     assert np.median(red[examples.names == "soiling"]) > red[examples.names == "good"].max()
+
+
+def test_inspected_modules_are_cut_where_the_rgb_raster_shows_them(tmp_path):
+    plant = make_plant(80, seed=1, fault_share=0)
+    plant.fault_class[::4] = "soiling"
+    rgb = write_rgb(plant, tmp_path / "rgb.tif", gsd_m=0.04, shift_m=(1.1, -0.6))
+    inspect_plant(write_thermal(plant, tmp_path / "thermal.tif", 0.05), rgb=rgb, output=tmp_path / "plant.gpkg")
+    examples = from_raster(rgb, tmp_path / "plant.gpkg", None, None, 0, silent)
+    red = examples.pictures[..., 0].mean(axis=(1, 2))
+    assert np.median(red[examples.names == "soiling"]) > np.percentile(red[examples.names == "good"], 90)
+    assert not examples.notes
+    gpd.read_file(tmp_path / "plant.gpkg", layer="panels").to_file(tmp_path / "export.gpkg")
+    assert (
+        "lie on the RGB raster as they are"
+        in from_raster(rgb, tmp_path / "export.gpkg", None, None, 0, silent).notes[0]
+    )
 
 
 def test_model_from_a_raster_names_its_own_classes_on_another_flight(tmp_path, backbone, few_stacks):

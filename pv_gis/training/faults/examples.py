@@ -11,11 +11,13 @@ import pandas as pd
 from ...errors import DataError, LayerError
 from ...modules import upright
 from ...raster.crops import read_crops
+from ...raster.frame import Frame
 from ...raster.source import open_rgb
 from ...raster.vectors import quads, read_polygons
+from ...register.layers import SHIFT_COLUMNS
 from ...visual.classify import MIN_COVERED_SHARE, covered_share, crop_shape, crop_tasks
 from ...visual.model import Shape, fitted, nearest_shape
-from ...visual.photos import list_photos, read_photo, unreadable
+from ...visual.photos import list_photos, other_formats, read_photo, unreadable
 from ...work import Progress
 from .stacks import FOLDS
 
@@ -91,7 +93,7 @@ def from_folder(folder: Path, shape: Shape | None, seed: int, progress: Progress
         notes.append(unreadable(damaged))
     empty = sorted({sub.name for sub in folder.glob("[!.]*") if sub.is_dir()} - set(names))
     notes += [f"Left out {folder / name}, which holds no photos." for name in empty]
-    return Examples(folder, pictures[read], names[read], notes=tuple(notes))
+    return Examples(folder, pictures[read], names[read], notes=(*notes, *other_formats(folder)))
 
 
 def _class_column(layer: pd.DataFrame, path: Path, wanted: str | None) -> str:
@@ -107,18 +109,42 @@ def _class_column(layer: pd.DataFrame, path: Path, wanted: str | None) -> str:
     return columns[candidates[0]]
 
 
+def _shifts_m(layer: pd.DataFrame, polygons: Path, frame: Frame) -> tuple[np.ndarray, list[str]]:
+    """An inspection's modules lie on the thermal raster, and its tables say where the RGB one shows them.
+
+    The shift is NaN for a table that was not aligned, and 0 for polygons of the user's own.
+    """
+    if not {"table_id", "thermal_class", "fault_note"} <= set(layer):
+        return np.zeros((len(layer), 2)), []
+    try:
+        tables = read_polygons(polygons, frame, layer="tables").drop_duplicates("table_id").set_index("table_id")
+        shifts_m = tables.reindex(index=layer["table_id"], columns=SHIFT_COLUMNS).to_numpy(float)
+    except LayerError:
+        shifts_m = np.full((len(layer), 2), np.nan)
+    if np.isnan(shifts_m).all():
+        return np.zeros_like(shifts_m), [
+            f"The modules in {polygons} were taken to lie on the RGB raster as they are. If it is off the thermal one, "
+            "the model is wrong: inspect with both, and train on that GeoPackage itself, not a selection or an export."
+        ]
+    lost = np.isnan(shifts_m[:, 0]).sum()
+    return shifts_m, [f"Left out {lost} modules with which the RGB raster is not aligned."] * bool(lost)
+
+
 def from_raster(
     path: Path, polygons: Path, column: str | None, shape: Shape | None, seed: int, progress: Progress
 ) -> Examples:
-    """The polygons must lie on the modules as this raster shows them. Those without a class are skipped."""
+    """The polygons lie on the modules as this raster shows them, or are an inspection's. Unclassed ones are skipped."""
     (raster,) = open_rgb([path], ())
     layer = read_polygons(polygons, raster.frame)
     column = _class_column(layer, polygons, column)
     layer = layer[layer[column].notna() & (layer[column].astype(str).str.strip() != "")]
+    shifts_m, shift_notes = _shifts_m(layer, polygons, raster.frame)
+    aligned = np.isfinite(shifts_m[:, 0])
+    layer, shifts_m = layer[aligned], shifts_m[aligned]
     names = layer[column].convert_dtypes().astype(str).str.strip().to_numpy(str)
     check_counts(polygons, pd.Series(names).value_counts())
     rows, notes = _capped(names, seed)
-    corners, names = upright(quads(layer.geometry.to_numpy()[rows])), names[rows]
+    corners, names = upright(quads(layer.geometry.to_numpy()[rows]) + shifts_m[rows, None]), names[rows]
     shape = shape or crop_shape(CROP_SHAPES, corners, raster.gsd_m, 0)
     pictures, covered = np.zeros((len(corners), *shape, 3), np.uint8), np.zeros(len(corners), bool)
     tasks = crop_tasks(raster, corners, shape)
@@ -130,4 +156,4 @@ def from_raster(
         raise DataError(f"No polygon of {polygons} lies on {path}. Check that both show the same plant.")
     if not covered.all():
         notes.append(f"Left out {(~covered).sum()} polygons that {path} doesn't cover.")
-    return Examples(polygons, pictures[covered], names[covered], raster.gsd_m, tuple(notes))
+    return Examples(polygons, pictures[covered], names[covered], raster.gsd_m, (*shift_notes, *notes))
