@@ -146,9 +146,10 @@ def _carried(
     keep = pd.Series(True, carried.index)
     if match.previous.same_flight:
         # What the last run alone had listed was never there.
-        covered = (~view["presence"].isin([NOT_OBSERVED])).groupby(members["row"]).any()
+        skipped = ids.isin(match.skipped)
+        covered = (~view["presence"].isin([NOT_OBSERVED]) & ~skipped).groupby(members["row"]).any()
         keep = ~(carried["history"].fillna(NEW).isin([NEW]) & covered)
-        history = history.mask(carried["history"].isin([RESOLVED]), RESOLVED)
+        history = history.mask(carried["history"].isin([RESOLVED]) | _mostly(skipped, members), carried["history"])
     moves_m = np.append(match.moves_m, np.median(match.moves_m, axis=0, keepdims=True), axis=0)
     moves_m = moves_m[pd.Index(match.previous.panels["panel_id"]).get_indexer(first["panel_id"])]
     shapes = carried["geometry"].to_numpy()

@@ -42,10 +42,12 @@ def add_history(
         shifts = result.tables[["table_id", *SHIFT_COLUMNS]]
         tables = tables_of(panels).drop(columns=SHIFT_COLUMNS).merge(shifts, "left", "table_id")
         result = replace(result, panels=panels, tables=tables)
-    if gaps is None:
+    if not isinstance(options, InspectOptions):
         return result
     marked, findings, carried = compare_findings(result.panels, _joined(result.findings, gaps), match, frame)
-    findings = _joined(findings, carried)
+    # At this run's rating, or else a total would be that of only some findings.
+    loss_kw = carried["loss_modules"].astype(float) * (options.module_watts or float("nan")) / 1000
+    findings = _joined(findings, carried.assign(loss_kw=loss_kw.round(4)))
     notes = (*result.notes, *_notes(findings, match))
     return replace(result, panels=result.panels.assign(finding_id=marked), findings=findings, notes=notes)
 

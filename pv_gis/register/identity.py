@@ -39,6 +39,7 @@ class Match:
     previous: Previous
     moves_m: np.ndarray  # from where the register has each of its modules to where this flight does, or would
     absent: gpd.GeoDataFrame  # the register's modules that this flight doesn't have, with their `presence`
+    skipped: pd.Series  # the ids of those that only this run of the flight left out, and that stay as they are
     bare: np.ndarray  # which of this flight's given modules are gone
     footprint: shapely.Geometry  # of all surveys, this one included
 
@@ -75,13 +76,18 @@ def match_previous(
     rest, corners, presence = (part[pd.notna(presence)] for part in (rest, corners, presence))
     lon, lat = frame.lonlat(corners.mean(axis=1)).T
     absent = old.loc[rest, LASTING].assign(presence=presence, lat=lat, lon=lon)
+    skipped = rest[previous.same_flight & ~covers(footprint, corners.mean(axis=1, keepdims=True))]
+    if len(skipped):
+        found = old.loc[skipped].drop(columns=[*LASTING, "lat", "lon", "finding_id"])
+        absent = absent.join(found.drop(columns="presence"))
+        absent.loc[skipped, "presence"] = found["presence"]
     panels, absent = _continue_ids(panels, modules.centres, old, partner, absent, named)
 
     bare, typical_m = _bare(previous, modules, partner, footprint), np.median(moves_m, axis=0)
     if previous.footprint is not None:
         footprint = merged([footprint, shapely.transform(previous.footprint, lambda xy: xy + typical_m)])
     absent = gpd.GeoDataFrame(absent, geometry=frame.polygons(corners), crs=frame.crs)
-    match = Match(previous, moves_m, absent, bare, footprint)
+    match = Match(previous, moves_m, absent, old["panel_id"][skipped], bare, footprint)
     return panels, match, _notes(match, paired, typical_m)
 
 
@@ -100,7 +106,7 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
     fit = fit_layouts(tilted_like(modules, corners), footprint, Layout(corners, known, str(previous.path)))
     if fit is None:
         raise other_plant
-    expected_m = (fit.least() if previous.same_flight else fit).at(modules.centres)
+    expected_m = (fit.least() if previous.same_rasters else fit).at(modules.centres)
     modules = tilted_like(modules, corners, expected_m)
     partner, shift_m = pair_modules(modules, corners, expected_m)
     pull_m = np.linalg.norm(corners[partner].mean(axis=1) - modules.centres - expected_m, axis=1)
@@ -114,7 +120,7 @@ def _recognise(previous: Previous, modules: Modules, footprint: shapely.Geometry
     # Given modules may be any part of the plant.
     if agreeing < MOST * fewer or (agreeing < SOME * more and not (modules.origin == GIVEN).all()):
         raise other_plant
-    if fit.ambiguous and not previous.same_flight:
+    if fit.ambiguous and not previous.same_rasters:
         raise AlignmentError(
             f"This flight fits {previous.path} equally well one row or module further on, so its ids can't be kept "
             "safely. Check that it is the same plant and that the flight has a corner of the array, or write to a new "
@@ -211,6 +217,7 @@ def _continue_ids(
 
 def _notes(match: Match, paired: np.ndarray, typical_m: np.ndarray) -> list[str]:
     counts = {"new": (~paired).sum(), **match.absent["presence"].value_counts().to_dict()}
+    counts["outside this run, and left as they were"] = counts.pop(PRESENT, 0)
     counts[MISSING] = counts.get(MISSING, 0) + match.bare.sum()
     others = "".join(f"; {count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
     if match.previous.same_flight and not others:

@@ -43,7 +43,8 @@ class Previous:
     footprint: shapely.Geometry | None  # all the ground that its surveys have seen
     findings: pd.DataFrame  # the product's own, without what the user typed
     surveys: int
-    same_flight: bool
+    same_rasters: bool
+    same_flight: bool  # the same rasters, written into the same file
 
 
 def _digest(files: Sequence[Path]) -> str:
@@ -86,7 +87,12 @@ def _read(path: Path, options: DetectOptions, frame: Frame, flight: str) -> Prev
     if not path.is_file():
         raise LayerError(f"{path} does not exist. Give --previous the GeoPackage of an earlier survey.")
     run = read_run(path)
-    panels = read_layer(path, "panels", [*LASTING, *SEEN])
+    before, now = set((run.get("flight") or "?").split()), set(flight.split())
+    # A block that was stitched late belongs to the same flight.
+    same_rasters = before <= now or now <= before
+    same_flight = same_rasters and bool(options.output and options.output.exists() and path.samefile(options.output))
+    wanted = list(LAYERS["panels"]) if same_flight else [*LASTING, *SEEN]
+    panels = read_layer(path, "panels", wanted)
     if not isinstance(panels, gpd.GeoDataFrame) or "panel_id" not in panels:
         raise LayerError(f"The layer `panels` of {path} is not that of a survey. Give a file that `pv-gis` wrote.")
     # Shapes that a person drew or copied have no id of their own, and are the GeoPackage's to keep.
@@ -102,21 +108,21 @@ def _read(path: Path, options: DetectOptions, frame: Frame, flight: str) -> Prev
     outline = gpd.GeoSeries.from_wkt(
         read_layer(path, "runs")["footprint"].iloc[-1:], crs=panels.crs, on_invalid="ignore"
     )
+    # The footprint has not followed if a person has reprojected the layer.
+    outline = outline.where(outline.intersects(shapely.box(*panels.total_bounds)))
     try:
         corners = quads(frame.geometries_in(panels.geometry))
         footprint, own["geometry"] = frame.geometries_in(outline)[0], frame.geometries_in(findings.geometry)
     except (ProjError, shapely.errors.GEOSException) as error:
         raise LayerError(f"{path} is not in a coordinate system of this plant. Give its earlier survey.") from error
-    before, now = set((run.get("flight") or "?").split()), set(flight.split())
-    in_place = bool(options.output and options.output.exists() and path.samefile(options.output))
     return Previous(
         path,
         options.previous is not None,
-        pd.DataFrame(panels).reindex(columns=[*LASTING, *SEEN]),
+        pd.DataFrame(panels).reindex(columns=wanted),
         corners,
         footprint,
         own[ours].drop_duplicates("finding_id").reset_index(drop=True),
         run["survey"] or 0,
-        # A block that was stitched late belongs to the same flight.
-        in_place and (before <= now or now <= before),
+        same_rasters,
+        same_flight,
     )

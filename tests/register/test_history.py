@@ -1,5 +1,7 @@
+import re
 import shutil
 import subprocess
+import warnings
 from dataclasses import replace
 
 import geopandas as gpd
@@ -15,6 +17,7 @@ from pv_gis.output.geopackage import read_layer
 from pv_gis.simulate.files import truth, write_thermal
 from pv_gis.simulate.look import Look
 from pv_gis.simulate.plant import CRS, ORIGIN, furnish, make_plant
+from pv_gis.thermal.standard import SHIPPED
 
 ADDRESS = np.indices((5, 2, 20)).reshape(3, -1).T + 1
 # Modules by their row in the truth: 40 to a table, tables from north to south.
@@ -122,10 +125,34 @@ def test_verdicts_follow_from_the_previous_file_which_is_left_as_it_was(years, r
     assert register.read_bytes() == before
 
 
+def test_a_finding_that_was_not_flown_loses_power_at_this_surveys_rating(years, register):
+    inspect_plant(years[1][0], output=register, irradiance=1000, module_watts=600)
+    waiting = read_layer(register, "findings").query("history == 'not_observed'")
+    assert waiting["loss_kw"].tolist() == pytest.approx([0.2], abs=0.001)
+    inspect_plant(years[1][0], output=register, irradiance=1000)
+    assert read_layer(register, "findings")["loss_kw"].isna().all()
+
+
 def test_too_little_sun_resolves_nothing_and_makes_the_same_heat_worse(years, register):
     inspect_plant(years[2][0], output=register, irradiance=500)
     found = states(register, ids_in(register, years[2][1]))
     assert [found[key] for key in (REPAIRED, "string", STAYS)] == ["not_observed", "not_observed", "worse"]
+
+
+def test_a_module_that_only_crosses_a_threshold_is_neither_new_nor_resolved(tmp_path):
+    (strict := tmp_path / "strict.toml").write_text(
+        re.sub(r"from_k = [23],", "from_k = 7,", SHIPPED.read_text("utf-8")), "utf-8"
+    )
+    surveys = [
+        ({FAR_SOUTH: 5, WORSENS: 2.5}, strict, {}),
+        ({FAR_SOUTH: 5, WORSENS: 5, FAILS: 5}, None, {FAR_SOUTH: "persisting", WORSENS: "new", FAILS: "new"}),
+        ({FAR_SOUTH: 5, WORSENS: 2.5}, strict, {FAR_SOUTH: "persisting", WORSENS: "resolved", FAILS: "resolved"}),
+        ({}, None, {FAR_SOUTH: "resolved"}),
+    ]
+    for year, (faults, standard, expected) in enumerate(surveys):
+        raster, outlines = flight(tmp_path / f"{year}.tif", faults, shift_m=(year, 0))
+        inspect_plant(raster, output=(output := tmp_path / "plant.gpkg"), irradiance=1000, standard=standard)
+        assert states(output, ids_in(output, outlines)) == expected
 
 
 def test_detecting_first_and_inspecting_later_is_one_survey(years, register):
@@ -174,14 +201,23 @@ def test_an_area_on_the_same_flight_loses_no_module(years, register, tmp_path, b
     assert ids_in(register, years[0][1]) == ids
 
 
-def test_an_area_leaves_the_rest_of_the_register_as_not_observed(years, register, tmp_path):
+def test_an_area_on_the_same_flight_leaves_the_rest_of_the_register_as_it_was(years, register, tmp_path):
     ids = ids_in(register, years[0][1])
     area = shapely.box(*ORIGIN + np.array([8, -26]), *ORIGIN + np.array([17, -5]))
     gpd.GeoSeries([area], crs=CRS).to_file(tmp_path / "area.gpkg")
-    panels = inspect_plant(years[0][0], output=register, area=tmp_path / "area.gpkg")
-    assert ids_in(register, years[0][1]) == ids
-    assert ((panels["presence"] == "present") == panels.centroid.within(area)).all()
-    assert states(register, ids)[FAR_SOUTH] == "not_observed"
+    before, found = read_layer(register, "panels").set_index("panel_id"), states(register, ids)
+    panels = inspect_plant(years[0][0], output=register, area=tmp_path / "area.gpkg").set_index("panel_id")
+    assert (ids_in(register, years[0][1]), states(register, ids)) == (ids, found)
+    outside = panels.loc[~panels.centroid.within(area), ["presence", "t_mean_c", "thermal_class", "good_view"]]
+    assert outside.to_dict() == before.loc[outside.index, outside.columns].to_dict()
+
+
+def test_a_reprojected_register_is_continued(years, register, tmp_path):
+    ids = ids_in(register, years[0][1])
+    read_layer(register, "panels").to_crs(4326).to_file(register, layer="panels")
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        inspect_plant(years[0][0], output=tmp_path / "next.gpkg", previous=register)
+    assert ids_in(tmp_path / "next.gpkg", years[0][1]) == ids
 
 
 def test_the_owners_names_stay_without_the_drawing(years, tmp_path):
@@ -207,6 +243,9 @@ def test_an_ambiguous_flight_is_refused_and_changes_nothing(tmp_path):
     with pytest.raises(AlignmentError, match="equally well"):
         detect_panels(write_thermal(plant, tmp_path / "part.tif", 0.06, middle, (0.5, 1)), output)
     assert len(read_layer(output, "runs")) == 1
+    first = detect_panels(tmp_path / "part.tif", tmp_path / "part.gpkg")
+    again = detect_panels(tmp_path / "part.tif", previous=tmp_path / "part.gpkg")
+    assert again["panel_id"].tolist() == first["panel_id"].tolist()
 
 
 def test_a_previous_that_is_no_survey_is_named(years, tmp_path):
