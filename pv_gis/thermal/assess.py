@@ -82,15 +82,11 @@ def _excess(faces: Faces, found: Patterns, sun: np.ndarray) -> dict[str, np.ndar
     return {"spot_excess": (faces.spots.max(axis=(1, 2)) / sun).round(2), "area_excess": (area / sun).round(2)}
 
 
-def _notes(rasters: Sequence[Raster], table: pd.DataFrame) -> list[str]:
-    notes = [
-        f"{raster.path.name} holds no temperatures, so its findings have a pattern but no ΔT."
-        for raster in rasters
-        if not raster.celsius
+def _notes(table: pd.DataFrame) -> list[str]:
+    return [
+        f"{count:,} of {len(table):,} modules could not be judged in the thermal raster: {note}."
+        for note, count in table["thermal_note"].value_counts().items()
     ]
-    for note, count in table["thermal_note"].value_counts().items():
-        notes.append(f"{count:,} of {len(table):,} modules could not be judged in the thermal raster: {note}.")
-    return notes
 
 
 def assess_modules(
@@ -118,8 +114,9 @@ def assess_modules(
     least_k = pd.Series(found.kind).map({kind: standard.least_k(kind) for kind in PATTERNS if kind != "warm_string"})
     faint = (table["delta_t_norm_k"].fillna(table["delta_t_k"]) < least_k).to_numpy()
     kind = np.where(faint, "normal", found.kind)
+    kind[(kind == "normal") & np.isnan(found.reference)] = None
     reasons = {
-        "partly outside the raster": np.isnan(faces.level),
+        "outside the raster, wholly or in part": np.isnan(faces.level),
         "sun glint": found.kind == "glint",
         "no neighbours to compare with": np.isnan(found.reference),
     }
@@ -134,4 +131,4 @@ def assess_modules(
         good_view=pd.isna(note) & ~(irradiance < standard.min_irradiance_w_m2),
     )
     shortfalls = standard.shortfalls(options.irradiance, max(raster.gsd_m for raster in rasters))
-    return table, shortfalls + _notes(rasters, table)
+    return table, shortfalls + _notes(table)

@@ -55,8 +55,8 @@ class Standard:
         ]
         if round(gsd_m, 3) > self.max_gsd_m:
             sentences.append(
-                f"The resolution, {100 * gsd_m:.1f} cm a pixel, is below the standard's {100 * self.max_gsd_m:g} cm, "
-                "so small hot spots may read too cool or not show."
+                f"The resolution, {100 * gsd_m:.1f} cm a pixel, is coarser than the standard's "
+                f"{100 * self.max_gsd_m:g} cm, so small hot spots may read too cool or not show."
             )
         return sentences
 

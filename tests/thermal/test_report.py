@@ -138,7 +138,7 @@ def test_report_gives_conditions_shortfalls_and_loss_by_inverter(plant):
     page = page_of(plant)
     assert "Camera not given Irradiance 550 W/m² Wind 0 m/s Air temperature -3.5 °C" in text_of(page, "conditions")
     limits = text_of(page, "limits")
-    assert all(words in limits for words in ("550 W/m², is below", "4.0 cm a pixel, is below", "No RGB raster"))
+    assert all(words in limits for words in ("550 W/m², is below", "4.0 cm a pixel, is coarser", "No RGB raster"))
     assert "North 2 1 1 21 8.02 16.7 % South 2 2 2 0.53 1.1 %" in text_of(page, "inverters")
     assert "100.0 % covered" in text_of(page, "summary")
     assert text_of(page, "changes") is None
