@@ -26,7 +26,7 @@ from .labels import SceneSource, scene_source, write_model
 from .svm_examples import MODULE_KINDS, Kind, labelled_outlines
 
 SCENE_PX = 192
-# PyRadiomics takes about a thousand times as long for a segment as the batched descriptors do.
+# PyRadiomics takes hundreds of times as long for a segment as the batched descriptors do.
 SIMULATED_SCENES, LABELLED_SCENES, PYRADIOMICS_SCENES = 1000, 150, 40
 MAX_ANOVA_P = 0.001
 MIN_ACCURACY = 0.9
@@ -127,7 +127,8 @@ def train_svm(options: TrainSvmOptions, progress: Progress) -> Summary:
         names, scenes = list(dict.fromkeys([*names, *paper_descriptors()])), PYRADIOMICS_SCENES
     examples = collect(scene_source(options), options.scenes or scenes, names, options.seed, progress)
 
-    svms, lines, counts = {}, [], {"outlines": float(len(examples.kind))}
+    svms: dict[str, Svm] = {}
+    lines, counts = [], {"outlines": float(len(examples.kind))}
     for name, (kinds, odds) in TASKS.items():
         progress("Training the SVM", len(svms) / len(TASKS))
         svms[name], counts[f"{name}_accuracy"] = svm, accuracy = fit_svm(examples, kinds, odds, options.seed)

@@ -50,7 +50,7 @@ class _Region:
         """(N, pixels in the mask)"""
         images = self.view.images
         if self.image != "original":
-            across, down = self.image[-2:]
+            across, down = self.image[-2], self.image[-1]
             images = _wavelet_matrix(down, images.shape[1]).T @ images @ _wavelet_matrix(across, images.shape[2])
         return images.reshape(len(images), -1).compress(self.view.mask.ravel(), axis=1).astype(np.float64)
 

@@ -61,7 +61,7 @@ def _as_itk(pixels: np.ndarray, spacing: np.ndarray, margin_px: int) -> Any:
 
 def by_pyradiomics(views: dict[str, View], names: Sequence[str]) -> dict[str, np.ndarray]:
     """Each named descriptor's value for every outline."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for key in {split_name(name)[0] for name in names}:
         view, wanted = views[key], [name for name in names if split_name(name)[0] == key]
         extractor = _extractor(wanted)

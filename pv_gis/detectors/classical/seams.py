@@ -50,7 +50,7 @@ def _strength(corrected: np.ndarray, valid: np.ndarray) -> np.ndarray:
         mean, along_cos, along_sin = cv2.split(tensor)
         return mean + sign * (along_cos * cos2 + along_sin * sin2)
 
-    rows, columns = np.indices(valid.shape, np.float32, sparse=True)
+    rows, columns = (index.astype(np.float32) for index in np.ogrid[: valid.shape[0], : valid.shape[1]])
     xx, yy, xy = (cv2.filter2D(smooth, -1, kernel) for kernel in (_SECOND, _SECOND.T, _MIXED))
     curvature = cv2.merge([(xx + yy) / 2, (xx - yy) / 2, xy])
     for step in STEPS_PX:

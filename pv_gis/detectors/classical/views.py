@@ -56,7 +56,8 @@ def _sample(values: np.ndarray, corners: np.ndarray, across: np.ndarray, down: n
     affine = np.concatenate([sides(corners), fraction], axis=1).astype(np.float32)
     places = np.array([across, down, np.ones_like(down)], np.float32).reshape(3, -1)
     dx, dy = (np.ascontiguousarray(affine[..., axis]) @ places for axis in (0, 1))
-    return sample(values, *whole.astype(np.float32).transpose(2, 0, 1), dx, dy)
+    x, y = whole.astype(np.float32).transpose(2, 0, 1)
+    return sample(values, x, y, dx, dy)
 
 
 def _grid(shape: tuple[int, int], margin_px: int) -> list[np.ndarray]:
