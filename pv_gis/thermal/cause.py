@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 from ..modelfile import SHIPPED, load_onnx
@@ -30,8 +31,12 @@ USUAL_SPOT_GREY = 5.0
 GREY_PER_K = (3.0, 10.0)
 # Their faults peak about this much higher. A hotter one is scaled down: clipped, it would look larger than it is.
 PEAK_GREY = 55.0
+# They are enlarged from few pixels. This blur makes an orthomosaic's crop as smooth, by its second differences.
+BLUR_PX = 1.0
+# Below this probability the net is wrong about most of its own test crops.
+MIN_PROBABILITY = 0.5
 SPOT_CAUSES = ("cracking", "soiling", "vegetation", "shading")
-# The net chooses among the causes that can give the pattern.
+# The net chooses among the causes that can give the pattern. The first says no more than the pattern does.
 CAUSES = {
     "hot_spot": ("cell", "thin_film_spot", *SPOT_CAUSES),
     "multi_hot_spot": ("cell_multi", "thin_film_multi", *SPOT_CAUSES),
@@ -80,6 +85,7 @@ def look_closer(
     for part, (peak, cell, crop) in map_crops("Looking closer", _close_up, rasters, block[rows], corners[rows], work):
         heights[:, part], crops[part] = (peak, cell), crop
     close.loc[rows, ["peak", "cell"]] = heights.T
+    gaussian_filter(crops, (0, BLUR_PX, BLUR_PX), output=crops)
     gain = USUAL_SPOT_GREY / (found.usual_spot[rows] + 1e-9)
     gain = np.where(np.array([raster.celsius for raster in rasters])[block[rows]], gain.clip(*GREY_PER_K), gain)
     crops -= np.where(np.isnan(found.reference[rows]), crops.mean(axis=(1, 2)), found.reference[rows])[:, None, None]
@@ -90,5 +96,7 @@ def look_closer(
         batches = np.split(grey, range(BATCH, len(grey), BATCH))
         shares = pd.concat(work.map("Naming causes", cause_probabilities, batches)).set_axis(rows)
         for kind, alike in shares.groupby(found.kind[rows]):
-            close.loc[alike.index, "cause"] = alike[list(CAUSES[kind])].idxmax(axis=1)
+            possible = alike[list(CAUSES[kind])]
+            sure = possible[possible.max(axis=1) >= MIN_PROBABILITY]
+            close.loc[sure.index, "cause"] = sure.idxmax(axis=1)
     return close

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from surveyed import assessed, flown, true_modules, with_fault
 
 from pv_gis.errors import DataError
 from pv_gis.options import TrainThermalOptions
+from pv_gis.simulate.plant import make_plant
 from pv_gis.thermal.cause import CAUSES, HEALTHY, cause_probabilities
 from pv_gis.training.thermal import read_training_crops, scores, train_thermal
 from pv_gis.work import silent
@@ -18,6 +20,13 @@ def test_shipped_net_knows_every_cause_and_tells_a_substring_from_a_healthy_modu
     shares = cause_probabilities(crops(4)[0])
     assert set(shares) == {HEALTHY}.union(*CAUSES.values())
     assert (shares["diode"][::2].min() > 0.5) and (shares["diode"][1::2].max() < 0.1)
+
+
+def test_plain_hot_cells_are_seldom_put_down_to_another_cause(tmp_path):
+    spotted = np.arange(240) % 7 == 0
+    plant = with_fault(make_plant(240, fault_share=0), spotted, "hot_spot", 20)
+    table, _ = assessed(flown(plant, tmp_path / "thermal.tif", gsd_m=0.03), true_modules(plant))
+    assert (table["thermal_cause"][spotted] == "cell").mean() > 0.8
 
 
 def test_shipped_net_names_real_crops_that_it_has_not_seen(reference_data):
