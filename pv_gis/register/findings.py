@@ -98,14 +98,15 @@ def _group_findings(panels: pd.DataFrame, modules: Modules, frame: Frame, first:
 
 
 def grade(findings: pd.DataFrame, standard: Standard, module_watts: float | None) -> pd.DataFrame:
-    """The `GRADES` of findings by their class and verdict. One from RGB alone has none until it is confirmed."""
-    facts = findings.reindex(columns=["class", "source", "verdict", "maybe_seam", "tables"])
+    """The `GRADES` of findings by their class and verdict. One from RGB alone has none until a person judges it."""
+    facts = findings.reindex(columns=["class", "source", "verdict", "maybe_seam", "tables", "detected_class"])
     grades = standard.grade(findings, module_watts)
     unconfirmed, warm = ~facts["verdict"].isin(["confirmed"]), facts["class"].isin(["warm_string"])
     grades.loc[warm & (facts["tables"].astype(float) > 2), "action"] = INVERTER
     doubtful = warm & unconfirmed & facts["maybe_seam"].isin([True])
     grades.loc[doubtful, "action"] = MONITORING + " " + grades["action"]
-    grades.loc[unconfirmed & facts["source"].isin(["rgb"]), GRADES] = np.nan, np.nan, np.nan, CONFIRM
+    reclassified = facts["detected_class"].fillna(facts["class"]).ne(facts["class"]) & facts["class"].notna()
+    grades.loc[unconfirmed & ~reclassified & facts["source"].isin(["rgb"]), GRADES] = np.nan, np.nan, np.nan, CONFIRM
     return grades
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from .words import SEVERITIES, records, render, words
 
 # Enough to show each different reason, and few enough to read.
 MAX_REASONS = 6
+# A warning's sentence on which option to give is for whoever ran the inspection, not for the client.
+_REMEDY = re.compile(r"(?<=\.) (?:(?!\. ).)*\s--[a-z].*")
 
 
 def _listed(run: dict[str, Any], name: str) -> list[Any]:
@@ -47,6 +50,18 @@ def _by_inverter(register: Register) -> list[dict[str, Any]]:
     return [row | {"share": row["loss_modules"] / sizes.get(row["name"], np.nan)} for row in rows]
 
 
+def _rgb_limits(panels: pd.DataFrame) -> list[str]:
+    """The classes that could not be looked for, and why modules have none."""
+    noted = panels[panels["fault_note"].notna()]
+    notes = noted["fault_note"].astype(str).str.replace("^Possibly .*, but the", "The", regex=True)
+    classed = noted["fault_class"].notna()
+    unchecked = [words(note).replace("Not checked", "RGB faults not checked") for note in notes[classed].unique()]
+    return unchecked[:MAX_REASONS] + [
+        f"{count:,} of {len(panels):,} modules have no RGB class. {words(note).replace('this module', 'them')}"
+        for note, count in notes[~classed].value_counts().head(MAX_REASONS).items()
+    ]
+
+
 def _limits(register: Register, irradiance: list[Any]) -> list[str]:
     """What falls short of the standard, what was not checked, and what the run warned of."""
     run, panels, findings = register.run, register.panels, register.open
@@ -60,9 +75,8 @@ def _limits(register: Register, irradiance: list[Any]) -> list[str]:
         limits.append(f"{unknown:,} of the findings have no loss estimate, and add nothing to the total.")
     if unseen := panels["presence"].isin(["not_observed"]).sum():
         limits.append(f"{unseen:,} modules of earlier surveys lie outside this one.")
-    for note, count in panels["fault_note"].value_counts().head(MAX_REASONS).items():
-        limits.append(f"RGB, {count:,} of {len(panels):,} modules: {words(note)}")
-    return list(dict.fromkeys([*limits, *map(str, _listed(run, "warnings"))]))
+    warnings = (_REMEDY.sub("", str(warning)) for warning in _listed(run, "warnings"))
+    return list(dict.fromkeys([*limits, *_rgb_limits(panels), *warnings]))
 
 
 def render_page(register: Register) -> bytes:

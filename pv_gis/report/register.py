@@ -47,29 +47,59 @@ class Register:
         return self.kept[~self.kept["history"].isin(["resolved"])]
 
 
-def _addressed(findings: GeoDataFrame, panels: GeoDataFrame, frame: Frame) -> GeoDataFrame:
-    """Findings that a person added get an id, and the address of the modules that they name or are drawn over."""
+def _addressed(findings: GeoDataFrame, panels: GeoDataFrame, frame: Frame) -> tuple[GeoDataFrame, pd.Series]:
+    """Findings that a person added get an id, and the address of the modules that they name or are drawn over.
+
+    Also returns those modules' rows, indexed by their finding's.
+    """
     added = findings[findings["lat"].isna() & (findings["source"].isna() | findings["source"].isin([DRAWN]))]
+    under = pd.Series([], dtype=int)
     if len(added):
-        added = added.copy()
-        shapes = shapely.make_valid(added.geometry.to_numpy())
-        finding, panel = panels.sindex.query(shapes, predicate="intersects")
+        named = panels[panels["panel_id"].notna()].drop_duplicates("panel_id").set_index("panel_id")
+        named = named.reindex(added["panel_id"]).set_axis(added.index)
+        shapes = shapely.make_valid(named.geometry.fillna(added.geometry).to_numpy())
+        finding, panel = panels.sindex.query(shapes, predicate="intersects", sort=True)
         touched = panels.geometry.to_numpy()[panel]
         # A rough outline brushes the neighbours, and a small mark covers little of its module.
         shared = shapely.area(shapely.intersection(shapes[finding], touched))
         inside = shared >= 0.5 * np.minimum(shapely.area(touched), shapely.area(shapes[finding]))
-        members = panels[ADDRESS].iloc[panel[inside]].groupby(added.index[finding[inside]])
+        under = pd.Series(panel[inside], added.index[finding[inside]])
+        members = panels[ADDRESS].iloc[under].groupby(under.index)
         drawn = members.first().assign(modules=members.size())
+        extent = drawn["panel_id"].astype(object) + " to " + members["panel_id"].last().astype(object)
+        drawn["extent"] = extent.where(drawn["modules"] > 1)
         drawn["panel_id"] = drawn["panel_id"].where(drawn["modules"] == 1)
-        named = panels[panels["panel_id"].notna()].drop_duplicates("panel_id").set_index("panel_id")
-        named = named.reindex(added["panel_id"]).set_axis(added.index)
         middle = shapely.bounds(frame.geometries_in(added.geometry)).reshape(-1, 2, 2).mean(axis=1)
         place = pd.DataFrame(frame.lonlat(middle), added.index, ["lon", "lat"]).replace(np.inf, np.nan)
         findings = findings.fillna(named[ADDRESS[1:]]).fillna(drawn).fillna(place)
         findings.geometry = findings.geometry.fillna(named.geometry)
+        findings.loc[added.index[added["verdict"].isna()], "verdict"] = "confirmed"
     unnamed = findings["finding_id"].isna()
     numbers = "U-" + unnamed.cumsum().astype(str)
-    return findings.assign(finding_id=findings["finding_id"].mask(unnamed, numbers))
+    return findings.assign(finding_id=findings["finding_id"].mask(unnamed, numbers)), under
+
+
+def _counted_once(findings: GeoDataFrame, panels: GeoDataFrame, under: pd.Series, watts: float | None) -> GeoDataFrame:
+    """An added finding loses only the power that other findings have left to the modules `under` it."""
+    share = (findings["loss_modules"] / findings["modules"].astype(float).fillna(1)).fillna(0)
+    share = share.mask(findings["verdict"].isin(["rejected"]), 0)
+    lost = panels["finding_id"].map(share.groupby(findings["finding_id"]).max()).fillna(0).to_numpy(float, copy=True)
+    findings = findings.copy()
+    for row, modules in under.groupby(level=0):
+        further = np.clip(1 - lost[modules], 0, share[row])
+        lost[modules] += further
+        if (further < share[row]).any():
+            findings.loc[row, "loss_modules"] = round(further.sum(), 4)
+            findings.loc[row, "loss_kw"] = round(further.sum() * (watts or np.nan) / 1000, 4)
+    return findings
+
+
+def _linked(panels: GeoDataFrame, findings: GeoDataFrame, under: pd.Series) -> GeoDataFrame:
+    """A module with no other finding, or a rejected one, gets the id of the added finding that lies over it."""
+    kept = findings.loc[~findings["verdict"].isin(["rejected"]), "finding_id"]
+    added = pd.Series(kept.reindex(under.index).to_numpy(), under.to_numpy()).groupby(level=0).first()
+    own = panels["finding_id"].astype(object)
+    return panels.assign(finding_id=own.where(own.isin(kept), added).fillna(own))
 
 
 def _regraded(findings: GeoDataFrame, standard: Standard, module_watts: float | None) -> GeoDataFrame:
@@ -110,7 +140,12 @@ def read_register(path: Path, all_columns: bool = False) -> Register:
     verdict = findings["verdict"].astype(object).str.strip().str.lower() if findings["verdict"].notna().any() else None
     findings = findings.assign(verdict=pd.Series(verdict, findings.index, object))
     findings.loc[findings["class"].isin(NO_FAULT), "verdict"] = "rejected"
-    findings = _regraded(_addressed(findings, panels, frame), standard, run["module_watts"])
+    findings, under = _addressed(findings, panels, frame)
+    untyped = findings[["loss_kw", "loss_modules"]].isna().all(axis=1)
+    findings = _regraded(findings, standard, run["module_watts"])
+    if len(under):
+        findings = _counted_once(findings, panels, under[untyped[under.index].to_numpy()], run["module_watts"])
+        panels = _linked(panels, findings, under)
     # A finding without a class of abnormality is not yet known to be harmless.
     order = findings.assign(coa=findings["coa"].astype(float).fillna(1.5))
     order = order.sort_values(["coa", "loss_modules", "delta_t_k", "finding_id"], ascending=[False, False, False, True])

@@ -37,6 +37,11 @@ def plain(value: Any) -> Any:
     return f"{value:g}" if isinstance(value, float) else value
 
 
+def moment(value: Any) -> str:
+    """An ISO time without its T and its seconds, and anything else as it is."""
+    return re.sub(r"(?<=\d)T(\d\d:\d\d)(:[\d.]+)?", r" \1", str(value)).replace("+00:00", " UTC")
+
+
 def picture(content: Any) -> str:
     """A picture as an address that holds it."""
     kind = "png" if bytes(content[:4]) == b"\x89PNG" else "jpeg"
@@ -65,6 +70,6 @@ def render(template: str, **facts: Any) -> bytes:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    templates.filters |= {"words": words, "title": title, "number": number, "plain": plain, "picture": picture}
+    templates.filters |= {each.__name__: each for each in (words, title, number, plain, moment, picture)}
     templates.tests["picture"] = lambda value: isinstance(value, bytes)
     return templates.get_template(template).render(severities=SEVERITIES, **facts).encode(errors="replace")

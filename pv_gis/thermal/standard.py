@@ -77,12 +77,15 @@ class Standard:
                 grades.loc[here & peak_k.isna()] = np.nan, middle.loss, middle.action
         grades["loss_modules"] *= numbers["modules"].fillna(1)
         grades["loss_modules"] *= numbers["substrings"].where(findings["class"].isin(["substring"])).fillna(1)
-        # Visible damage on a module that is warm too needs no confirming.
+        # Visible damage on a module that is warm too counts at once. The thermal action stays, in case it is not real.
         visible = findings.get("fault_class", pd.Series(None, findings.index, object))
         for rule in self.rules:
             graver = visible.isin([rule.kind]) & findings["class"].isin(PATTERNS)
             graver &= rule.coa > grades["coa"].fillna(1)
-            grades.loc[graver, ["coa", "action"]] = rule.coa, rule.action
+            grades.loc[graver, "coa"] = rule.coa
+            grades.loc[graver, "action"] += (
+                f" If the RGB picture bears out {rule.kind.replace('_', ' ')}: {rule.action}"
+            )
         grades["loss_kw"] = grades["loss_modules"] * (module_watts or np.nan) / 1000
         return grades[GRADES].round(4)
 

@@ -62,6 +62,7 @@ def test_thermal_and_rgb_evidence_come_together_and_rgb_alone_has_no_grade():
     found = listed(with_fault(PLANT, at(1, 1, 1), "hot_spot", 15), fault_class=visible)[1]
     assert found[["class", "source"]].to_numpy().tolist() == [["hot_spot", "both"], ["glass_breakage", "rgb"]]
     assert found["coa"][0] == 3
+    assert "test the module. If the RGB picture bears out glass breakage: Shock risk" in found["action"][0]
     assert found.loc[1, ["coa", "loss_kw", "delta_t_k"]].isna().all()
 
 

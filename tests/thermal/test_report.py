@@ -166,6 +166,7 @@ def test_grades_follow_the_users_class_and_verdict_but_not_over_typed_values(pla
         edit(plant, name, verdict=verdict, **seen, coa=None, loss_kw=None, loss_modules=None)
     grades = {name: (row["coa"], row["loss_kw"]) for name, row in rows_of(plant).items()}
     assert [grades[name] for name in FAULTS] == [("", ""), ("3", "0.25"), ("2", "0.4"), ("3", "")]
+    assert "2 safety matters (CoA 3); 1 finding is not graded" in text_of(page_of(plant), "summary")
 
 
 def test_added_findings_get_an_address_and_a_grade(plant):
@@ -184,6 +185,41 @@ def test_added_findings_get_an_address_and_a_grade(plant):
     assert "Fence is down" in text_of(page_of(plant), "list")
     write_report(plant, plant.with_suffix(".kml"))
     assert len(ElementTree.parse(plant.with_suffix(".kml")).findall(".//Placemark", KML)) == 7
+
+
+def test_table_drawn_over_a_warm_string_loses_no_more_than_its_power(plant):
+    table = shapely.union_all(shapely.polygons(HEALTHY.corners[HEALTHY.table == 2])).envelope
+    edit(plant, shape=table, class_="warm_string")
+    drawn = rows_of(plant)["U-1"]
+    assert (drawn["extent"], drawn["verdict"], drawn["loss_kw"]) == ("T002-1-01 to T002-2-20", "confirmed", "8.0")
+    modules = rows_of(plant, "panel_id", modules=True)
+    assert [modules[name]["finding_id"] for name in ("T002-1-07", "T002-2-07", "T003-1-01")] == [
+        "S-T002-1-01",
+        "U-1",
+        "",
+    ]
+    edit(plant, "S-T002-1-01", verdict="rejected")
+    assert rows_of(plant)["U-1"]["loss_kw"] == "16.0"
+    assert rows_of(plant, "panel_id", modules=True)["T002-1-07"]["finding_verdict"] == "confirmed"
+
+
+def test_reclassified_finding_from_rgb_alone_is_graded(plant):
+    ungraded = {"coa": None, "loss_kw": None, "loss_modules": None, "action": None}
+    edit(plant, "F-T004-1-11", class_="warm_module", detected_class="soiling", source="rgb", **ungraded)
+    row = rows_of(plant)["F-T004-1-11"]
+    assert (row["coa"], row["loss_kw"], row["action"][:12]) == ("2", "0.4", "Open circuit")
+
+
+def test_limits_are_worded_for_the_client(plant):
+    warning = "a.tif is read as white-hot. If dark means warm in a.tif, give --unit black-hot."
+    with ogr.Open(str(plant), 1) as file:
+        file.ExecuteSQL(f"UPDATE runs SET warnings = '{json.dumps([warning])}', survey_time = '2026-06-21T12:30:00'")
+        file.ExecuteSQL("UPDATE panels SET fault_note = 'Possibly ' || col || ', but the view is bad.' WHERE col < 3")
+    page = page_of(plant)
+    assert "24 of 240 modules have no RGB class. The view is bad. a.tif is read as white-hot. Losses" in text_of(
+        page, "limits"
+    )
+    assert "Time of flight 2026-06-21 12:30 Camera" in text_of(page, "conditions")
 
 
 @pytest.mark.parametrize("note", [HOSTILE, "+1", "-1", "@SUM(A1)", "\t=1", " =1", "=a\x0b\r\n=b"])
