@@ -99,14 +99,19 @@ def _group_findings(panels: pd.DataFrame, modules: Modules, frame: Frame, first:
 
 def grade(findings: pd.DataFrame, standard: Standard, module_watts: float | None) -> pd.DataFrame:
     """The `GRADES` of findings by their class and verdict. One from RGB alone has none until a person judges it."""
-    facts = findings.reindex(columns=["class", "source", "verdict", "maybe_seam", "tables", "detected_class"])
-    grades = standard.grade(findings, module_watts)
+    facts = findings.reindex(
+        columns=["class", "source", "verdict", "maybe_seam", "tables", "detected_class", "fault_class"]
+    )
+    rgb_alone = facts["source"].isin(["rgb"])
+    reclassified = facts["detected_class"].fillna(facts["class"]).ne(facts["class"]) & facts["class"].notna()
+    # A person who gives such a finding another class has overruled its RGB one.
+    visible = facts["fault_class"].mask(rgb_alone)
+    grades = standard.grade(findings.assign(fault_class=visible), module_watts)
     unconfirmed, warm = ~facts["verdict"].isin(["confirmed"]), facts["class"].isin(["warm_string"])
     grades.loc[warm & (facts["tables"].astype(float) > 2), "action"] = INVERTER
     doubtful = warm & unconfirmed & facts["maybe_seam"].isin([True])
     grades.loc[doubtful, "action"] = MONITORING + " " + grades["action"]
-    reclassified = facts["detected_class"].fillna(facts["class"]).ne(facts["class"]) & facts["class"].notna()
-    grades.loc[unconfirmed & ~reclassified & facts["source"].isin(["rgb"]), GRADES] = np.nan, np.nan, np.nan, CONFIRM
+    grades.loc[unconfirmed & ~reclassified & rgb_alone, GRADES] = np.nan, np.nan, np.nan, CONFIRM
     return grades
 
 

@@ -204,8 +204,9 @@ def test_table_drawn_over_a_warm_string_loses_no_more_than_its_power(plant):
 
 
 def test_reclassified_finding_from_rgb_alone_is_graded(plant):
+    seen = {"detected_class": "burn_marks", "fault_class": "burn_marks", "source": "rgb"}
     ungraded = {"coa": None, "loss_kw": None, "loss_modules": None, "action": None}
-    edit(plant, "F-T004-1-11", class_="warm_module", detected_class="soiling", source="rgb", **ungraded)
+    edit(plant, "F-T004-1-11", class_="warm_module", **seen, **ungraded)
     row = rows_of(plant)["F-T004-1-11"]
     assert (row["coa"], row["loss_kw"], row["action"][:12]) == ("2", "0.4", "Open circuit")
 
