@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import pandas as pd
 
 from .jobs import Summary
@@ -17,9 +19,8 @@ def _by_value(column: pd.Series) -> str:
     return ", ".join(f"{count:,} {str(value).replace('_', ' ')}" for value, count in column.value_counts().items())
 
 
-def summarise_findings(findings: pd.DataFrame) -> Summary:
-    facts = findings.reindex(columns=["class", "coa", "loss_kw", "verdict", "history"])
-    facts = facts[~facts["verdict"].isin(["rejected"]) & ~facts["history"].isin(["resolved"])]
+def summarise_findings(facts: pd.DataFrame) -> Summary:
+    """Of the findings that count: neither rejected nor resolved."""
     counts: dict[str, float] = {"findings": len(facts), "safety_findings": int(facts["coa"].isin([3]).sum())}
     lines = [f"{_counted(len(facts), 'finding')}: {_by_value(facts['class'])}." if len(facts) else "No findings."]
     if counts["safety_findings"]:
@@ -28,6 +29,13 @@ def summarise_findings(findings: pd.DataFrame) -> Summary:
         counts["loss_kw"] = round(float(facts["loss_kw"].sum()), 3)
         lines.append(f"Estimated power lost: {counts['loss_kw']:,.2f} kW.")
     return Summary(lines, counts)
+
+
+def _as_reported(result: Result, path: Path) -> pd.DataFrame:
+    """The findings that count, graded as the report grades them after the user's edits."""
+    from .register.standing import register_of
+
+    return register_of(path, result.run, result.panels, result.tables, result.findings).open
 
 
 def _rgb_lines(panels: pd.DataFrame) -> list[str]:
@@ -53,8 +61,8 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
     if options.panels and (unseen := result.panels["presence"].isin(["not_observed"]).sum()):
         lines.append(f"Not counted, since this run did not see them: {_counted(unseen, 'module')}.")
     written = [options.output]
-    if isinstance(options, InspectOptions) and result.findings is not None:
-        findings = summarise_findings(result.findings)
+    if isinstance(options, InspectOptions) and options.output:
+        findings = summarise_findings(_as_reported(result, options.output))
         counts |= findings.counts
         lines += findings.lines if modules else []
         if options.rgb and modules:

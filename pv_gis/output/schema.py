@@ -72,6 +72,7 @@ COLUMNS = {
     "detected_class": Column("TEXT", "Class as detected"),
     "action": Column("TEXT", "Action"),
     "history": Column("TEXT", "Since the last survey"),
+    "resolved_earlier": Column("BOOLEAN", "Resolved before this survey"),
     "verdict": Column("TEXT", "Verdict", lasting=True),
     "status": Column("TEXT", "Status", lasting=True),
     "note": Column("TEXT", "Note", lasting=True),
@@ -122,7 +123,8 @@ LAYERS = {
         *("finding_id", "class", "coa", "verdict", "status", "note", "panel_id", "table_id", "inverter", "string_id"),
         *("extent", "modules", "tables", "substrings", "source", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k"),
         *("t_max_c", "thermal_cause", "fault_class", "fault_confidence", "detected_class", "maybe_seam"),
-        *("loss_kw", "loss_modules", "action", "history", "lat", "lon", "thermal_picture", "rgb_picture"),
+        *("loss_kw", "loss_modules", "action", "history", "resolved_earlier", "lat", "lon"),
+        *("thermal_picture", "rgb_picture"),
     ),
     "observations": ("survey", "run_id", "survey_time", "panel_id", "presence", *MEASURED, "edited"),
     "runs": (

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 
 import geopandas as gpd
 import numpy as np
@@ -89,11 +91,15 @@ def _moved_along(shapes: np.ndarray, old_panels: pd.DataFrame, panels: pd.DataFr
     return shapely.transform(shapes, lambda xy: xy + np.repeat(shifts, shapely.get_num_coordinates(shapes), axis=0))
 
 
-def _unique_ids(ids: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    used, unique = {str(name) for name in taken}, ids.copy()
+def unique_ids(ids: np.ndarray, taken: Iterable[str]) -> np.ndarray:
+    """A finding without an id gets the next of U-1, U-2 and so on, and a copy of another gets a suffix."""
+    used, unique, named = {str(name) for name in taken}, ids.copy(), set(ids)
+    numbered = (name for number in count(1) if (name := f"U-{number}") not in named and name not in used)
     for row, name in enumerate(ids):
-        if not name or name in used:
-            unique[row] = free_name(str(name or "U"), [*used, *map(str, ids)])
+        if not name:
+            unique[row] = next(numbered)
+        elif name in used:
+            unique[row] = free_name(str(name), [*used, *map(str, ids)])
         used.add(unique[row])
     return unique
 
@@ -112,7 +118,7 @@ def _append(old: Edited, draft: Draft, rows: np.ndarray, changes: dict[str, np.n
     copies = draft.drawn | np.isin(_cells(new, "history"), _UNSEEN)
     only_drawn = set(cells["finding_id"][drawn]) - set(_cells(old.table.rows, "finding_id")[~old.drawn])
     stay = ~(copies & np.array([name in only_drawn for name in _cells(new, "finding_id")], dtype=bool))
-    cells["finding_id"] = _unique_ids(cells["finding_id"], _cells(new, "finding_id")[stay])
+    cells["finding_id"] = unique_ids(cells["finding_id"], _cells(new, "finding_id")[stay])
 
     joined = {name: typed(np.append(objects(new[name])[stay], cells[name]), types[name]) for name in types}
     shapes = np.append(new.geometry.to_numpy()[stay], cells[GEOMETRY])
@@ -155,7 +161,9 @@ def carry_findings(
         if not same_flight:
             changes[GEOMETRY] = _moved_along(changes[GEOMETRY], old_panels, panels)
         if inspected and not same_flight:
-            changes["history"] = np.where(_cells(stored, "history") == "resolved", *_UNSEEN).astype(object)
+            closed = _cells(stored, "history") == "resolved"
+            changes["history"] = np.where(closed, *_UNSEEN).astype(object)
+            changes["resolved_earlier"] = np.where(closed, np.array(True, object), np.array(None))
         _append(old, draft, rows, changes)
         if inspected:
             notes.append(

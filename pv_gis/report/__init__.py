@@ -9,10 +9,10 @@ from ..jobs import Summary
 from ..options import ReportOptions
 from ..output.geopackage import check_output
 from ..output.transaction import explained
+from ..register.standing import read_register
 from ..summary import summarise_findings
 from ..work import Progress
 from .page import render_page
-from .register import read_register
 from .sheets import findings_csv, findings_kml, modules_csv
 
 _WRITERS = {".html": render_page, ".csv": findings_csv, ".kml": findings_kml}

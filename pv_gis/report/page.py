@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..output.schema import HISTORY
+from ..register.standing import Register
 from .plant_map import draw_map
-from .register import Register
 from .words import SEVERITIES, records, render, words
 
 # Enough to show each different reason, and few enough to read.
@@ -73,6 +73,8 @@ def _limits(register: Register, irradiance: list[Any]) -> list[str]:
         limits.append("The modules' rated power was not given, so losses are in modules' worth and not in kW.")
     if unknown := findings["loss_modules"].isna().sum():
         limits.append(f"{unknown:,} of the findings have no loss estimate, and add nothing to the total.")
+    if unplaced := (findings.geometry.isna() | findings.geometry.is_empty).sum():
+        limits.append(f"{unplaced:,} of the findings have no outline and name no known module, so they have no place.")
     if unseen := panels["presence"].isin(["not_observed"]).sum():
         limits.append(f"{unseen:,} modules of earlier surveys lie outside this one.")
     warnings = (_REMEDY.sub("", str(warning)) for warning in _listed(run, "warnings"))
@@ -84,7 +86,8 @@ def render_page(register: Register) -> bytes:
     standing = register.panels[~register.panels["presence"].isin(["missing"])]
     irradiance, totals = _listed(run, "irradiance"), _totals(findings)
     surveyed = len(register.panels) or np.nan
-    changes = {state: _totals(register.kept[register.kept["history"].isin([state])]) for state in HISTORY}
+    recent = register.kept[~register.kept["resolved_earlier"].isin([True])]
+    changes = {state: _totals(recent[recent["history"].isin([state])]) for state in HISTORY}
     return render(
         "report.html",
         run=run,
@@ -104,5 +107,5 @@ def render_page(register: Register) -> bytes:
         placed=register.frame.crs.geodetic_crs is not None,
         map=draw_map(register),
         findings=records(findings),
-        resolved=records(register.kept[register.kept["history"].isin(["resolved"])]),
+        resolved=records(recent[recent["history"].isin(["resolved"])]),
     )

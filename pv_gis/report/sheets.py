@@ -5,11 +5,16 @@ from __future__ import annotations
 import pandas as pd
 
 from ..errors import OutputError
-from .register import Register
+from ..register.standing import Register
 from .words import records, render
 
 # A spreadsheet runs a cell that starts with one of these, also after blanks.
 FORMULA = r"^(?=[\t\r]|\s*[=+\-@＝＋－＠])"
+
+
+def for_spreadsheets(text: str) -> bytes:
+    """Excel needs the byte order mark to read accents, and other programs are better off without it."""
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -23,8 +28,7 @@ def _csv(table: pd.DataFrame, register: Register) -> bytes:
     pictures = [name for name in texts if name.endswith("_picture") or pd.api.types.infer_dtype(table[name]) == "bytes"]
     table = table.assign(**{name: _as_text(table[name]) for name in texts.drop(pictures)}).drop(columns=pictures)
     text = table.to_csv(index=False, header=list(_as_text(table.columns.to_series())), lineterminator="\r\n")
-    # Excel needs the byte order mark to read accents, and other programs are better off without it.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+    return for_spreadsheets(text)
 
 
 def findings_csv(register: Register) -> bytes:

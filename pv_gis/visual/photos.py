@@ -13,7 +13,7 @@ from ..errors import DataError, OutputError
 from ..jobs import Summary
 from ..options import ClassifyOptions
 from ..output.geopackage import check_output
-from ..report.sheets import FORMULA
+from ..report.sheets import FORMULA, for_spreadsheets
 from ..work import Progress, start_work
 from .model import NO_MODULE, fitted, load_model, nearest_shape
 
@@ -48,9 +48,13 @@ def read_photo(path: Path) -> np.ndarray | None:
     """uint8 RGB, turned as the camera noted; None for a file that is damaged or no picture."""
     try:
         # `cv2.imread` can't open every name on Windows.
-        photo = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        photo = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     except (OSError, cv2.error):
         return None
+    if photo is not None and photo.dtype != np.uint8:
+        # A 12-bit camera fills only part of a 16-bit file's range, and floats end at 1.
+        white = 2 ** np.ceil(np.log2(max(float(np.nanmax(photo)), 1)))
+        photo = cv2.convertScaleAbs(photo, alpha=255 / white)
     return None if photo is None else cv2.cvtColor(photo, cv2.COLOR_BGR2RGB)
 
 
@@ -95,7 +99,7 @@ def run_classify(options: ClassifyOptions, progress: Progress) -> Summary:
     # So that a spreadsheet takes neither for a formula. The path stays one that opens the photo.
     table = table.replace({"file": FORMULA, "fault_class": FORMULA}, {"file": "./", "fault_class": "'"}, regex=True)
     try:
-        table.to_csv(options.output, index=False)
+        options.output.write_bytes(for_spreadsheets(table.to_csv(index=False)))
     except OSError as error:
         raise OutputError(f"{options.output} can't be written: {error}. Close it, or choose another place.") from error
     counts = table.fault_class.value_counts()

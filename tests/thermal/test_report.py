@@ -14,6 +14,7 @@ from osgeo import ogr
 from surveyed import with_fault
 
 import pv_gis
+from pv_gis.cli import main
 from pv_gis.errors import LayerError, OptionError, OutputError
 from pv_gis.report import write_report
 from pv_gis.simulate.files import truth, write_thermal
@@ -252,6 +253,31 @@ def test_second_survey_reports_the_change_and_the_share_covered(plant):
     assert [int(count) for _, count in changes] == [1, 1, 0, 1 + seen[130], 2 - seen[130]]
     assert f"{np.floor(1000 * seen.mean()) / 10} % covered" in text_of(page, "summary")
     assert "S-T002-1-01" not in text_of(page, "list")
+
+
+def test_a_repair_is_reported_as_resolved_only_once(plant):
+    edit(plant, "F-T005-1-04", status="repaired")
+    for faults, resolved in (([FAULTS["F-T001-2-06"]], 3), ([], 1)):
+        changes = text_of(page_of(survey(plant.parent, faults, irradiance=700)), "changes")
+        assert re.search(r"Resolved (\d+)", changes)[1] == str(resolved)
+    assert rows_of(plant)["F-T005-1-04"]["status"] == "repaired"
+
+
+def test_inspecting_again_gives_the_reports_totals_and_ids(plant, inspected, capsys):
+    edit(plant, "F-T004-1-11", class_="warm_module")
+    for row in (200, 210):
+        edit(plant, shape=shapely.Polygon(HEALTHY.corners[row]), class_="warm_module")
+    before = rows_of(plant)
+    arguments = ["--module-watts", "400", "--irradiance", "550", "-o", str(plant), "--json"]
+    assert main(["inspect", str(inspected.with_name("thermal.tif")), *arguments]) == 0
+    counts = json.loads(capsys.readouterr().out.splitlines()[-1])["counts"]
+    assert counts["loss_kw"] == pytest.approx(LOSS_KW - 0.1333 + 3 * 0.4, abs=0.002)
+    assert set(rows_of(plant)) == set(before) == {*FAULTS, "U-1", "U-2"}
+
+
+def test_finding_on_a_mistyped_module_is_pointed_out(plant):
+    edit(plant, panel_id="T099-1-01", class_="hot_spot")
+    assert "1 of the findings have no outline" in text_of(page_of(plant), "limits")
 
 
 def test_plant_without_modules_has_a_report(tmp_path):

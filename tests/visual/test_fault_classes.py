@@ -20,6 +20,7 @@ from pv_gis.simulate.rgb_module import FAULT_CLASSES, random_style, render_modul
 from pv_gis.simulate.rgb_views import close_up
 from pv_gis.visual.classify import check_model, classify_modules, decide
 from pv_gis.visual.model import SHIPPED_MODEL, FaultModel
+from pv_gis.visual.photos import read_photo
 from pv_gis.visual.shifts import RgbShifts
 from pv_gis.work import Work, start_work
 
@@ -136,3 +137,10 @@ def test_folder_without_a_readable_photo_is_refused(tmp_path, capsys, content, w
     assert main(["classify", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_photo_of_more_than_8_bits_reads_like_its_8_bit_twin(bits, tmp_path):
+    photo = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    cv2.imencode(".tif", photo[..., ::-1].astype(np.uint16) << (bits - 8))[1].tofile(tmp_path / "deep.tif")
+    assert np.abs(read_photo(tmp_path / "deep.tif").astype(int) - photo).max() <= 1

@@ -15,8 +15,9 @@ from geopandas import GeoDataFrame
 from ..output.geopackage import read_layer, read_run
 from ..output.schema import DRAWN, LAYERS
 from ..raster.frame import Frame
-from ..register.findings import grade
 from ..thermal.standard import GRADES, Standard, load_standard, parse_standard
+from .findings import grade
+from .verdicts import unique_ids
 
 ADDRESS = ["panel_id", "table_id", "inverter", "string_id", "lat", "lon"]
 PANEL_COLUMNS = [*ADDRESS, "finding_id", "presence", "thermal_class", "good_view", "fault_class", "fault_note"]
@@ -74,9 +75,8 @@ def _addressed(findings: GeoDataFrame, panels: GeoDataFrame, frame: Frame) -> tu
         findings = findings.fillna(named[ADDRESS[1:]]).fillna(drawn).fillna(place)
         findings.geometry = findings.geometry.fillna(named.geometry)
         findings.loc[added.index[added["verdict"].isna()], "verdict"] = "confirmed"
-    unnamed = findings["finding_id"].isna()
-    numbers = "U-" + unnamed.cumsum().astype(str)
-    return findings.assign(finding_id=findings["finding_id"].mask(unnamed, numbers)), under
+    ids = unique_ids(findings["finding_id"].to_numpy(object, na_value=None), [])
+    return findings.assign(finding_id=ids), under
 
 
 def _counted_once(findings: GeoDataFrame, panels: GeoDataFrame, under: pd.Series, watts: float | None) -> GeoDataFrame:
@@ -134,6 +134,13 @@ def read_register(path: Path, all_columns: bool = False) -> Register:
     """`panels` has only the columns that a report needs, unless `all_columns`."""
     run, findings = read_run(path), _layer(path, "findings")
     panels, tables = _layer(path, "panels", None if all_columns else PANEL_COLUMNS), _layer(path, "tables")
+    return register_of(path, run, panels, tables, findings)
+
+
+def register_of(
+    path: Path, run: dict[str, Any], panels: GeoDataFrame, tables: GeoDataFrame, findings: GeoDataFrame
+) -> Register:
+    """The register of layers as they are stored in `path`."""
     standard = parse_standard(run["standard"], path) if run.get("standard") else load_standard()
     west, south = panels.total_bounds[:2] if len(panels) else (np.nan, np.nan)
     frame = Frame.at(panels.crs, west, south) if np.isfinite(west) else Frame(panels.crs, (1, 0, 0, 0, 1, 0))
