@@ -84,7 +84,7 @@ def _add_option(parser: argparse.ArgumentParser, item: Field[Any]) -> None:
     elif item.name == "output":
         parser.add_argument("-o", "--output", required=True, **settings)
     else:
-        parser.add_argument(flag(item.name), **settings, **({"action": "extend"} if spec.many else {}))
+        parser.add_argument(flag(item.name), **(settings | {"action": "extend"} if spec.many else settings))
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -38,7 +38,8 @@ def _empty_cells(lattice: Lattice, corners: np.ndarray, pitch: np.ndarray) -> tu
     free[lattice.first, lattice.axis] = free[lattice.second, lattice.axis + 2] = False
     row, direction = np.nonzero(free)
     centres = corners.mean(axis=1)[row] + np.concatenate([pitch, -pitch], axis=1)[row, direction]
-    cell = components(*cKDTree(centres).query_pairs(SAME_CELL_M, output_type="ndarray").T, len(centres))
+    first, second = cKDTree(centres).query_pairs(SAME_CELL_M, output_type="ndarray").T
+    cell = components(first, second, len(centres))
     neighbour, support = row[np.unique(cell, return_index=True)[1]], np.bincount(cell)
     return outlines(sums(cell, centres) / support[:, None], sides(corners[neighbour])), neighbour, support
 

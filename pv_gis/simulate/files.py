@@ -131,6 +131,6 @@ def run_simulate(options: SimulateOptions, progress: Progress) -> Summary:
         if isinstance(error, OSError):
             raise OutputError(f"{folder} can't be written: {error}. Choose another folder.") from error
         raise
-    counts = {"modules": len(plant), "tables": len(np.unique(plant.table))}
+    counts: dict[str, float] = {"modules": len(plant), "tables": len(np.unique(plant.table))}
     line = f"Simulated {counts['modules']:,} modules on {counts['tables']:,} tables."
     return Summary([line, f"Wrote thermal.tif, rgb.tif and truth.gpkg in {folder}"], counts)

@@ -64,6 +64,9 @@ def random_look(rng: np.random.Generator) -> Look:
     def sometimes(chance: float, low: float, high: float) -> float:
         return rng.uniform(low, high) if rng.random() < chance else 0.0
 
+    def one_of(values: list[float], chances: list[float]) -> float:
+        return float(rng.choice(values, p=chances))
+
     seam_k = log_uniform(rng, 0.7, 10) * (1 if rng.random() < 0.13 else -1)
     strength = abs(seam_k)
     weaker = log_uniform(rng, 0.3, 1) if rng.random() < 0.6 else 1.0
@@ -77,14 +80,14 @@ def random_look(rng: np.random.Generator) -> Look:
     half_cut = not clamped_at_ends and rng.random() < 0.3
     sun = rng.uniform(0, 2 * np.pi)
     return Look(
-        ground_c=45 - rng.choice([rng.uniform(4, 22), rng.normal(0, 2), rng.uniform(-14, -2)], p=[0.45, 0.35, 0.2]),
+        ground_c=45 - one_of([rng.uniform(4, 22), rng.normal(0, 2), rng.uniform(-14, -2)], [0.45, 0.35, 0.2]),
         long_seam_k=long_seam_k,
         short_seam_k=short_seam_k,
         seam_m=log_uniform(rng, 0.012, 0.05),
         seam_jitter=rng.uniform(0.05, 0.45),
         rim_k=seam_k * sometimes(0.6, -0.05, 0.25),
         clamp_k=-strength * (rng.uniform(0.5, 3) if tracker_clamps or clamped_at_ends else sometimes(0.5, -0.5, 3)),
-        clamp_at=0.0 if tracker_clamps else rng.choice([rng.uniform(0.2, 0.36), 0.5], p=[0.85, 0.15]),
+        clamp_at=0.0 if tracker_clamps else one_of([rng.uniform(0.2, 0.36), 0.5], [0.85, 0.15]),
         clamp_m=rng.uniform(0.12, 0.4) if tracker_clamps else rng.uniform(0.025, 0.06 if clamped_at_ends else 0.1),
         clamped_at_ends=clamped_at_ends,
         midline_k=half_cut * short_seam_k * rng.uniform(-0.3, 0.45),

@@ -54,7 +54,7 @@ def _random_field(rng: np.random.Generator, radius_m: float) -> tuple[np.ndarray
     """Tables around the origin, along the x axis: their modules' corners and addresses."""
     mounting = _random_mounting(rng)
     reach = np.ceil(radius_m / mounting.pitch_m).astype(int) + 1
-    places = np.indices(2 * reach + 1).reshape(2, -1).T - reach
+    places = np.indices(tuple(2 * reach + 1)).reshape(2, -1).T - reach
     starts = (places + rng.random(2)) * mounting.pitch_m
     starts[:, 0] += places[:, 1] * rng.choice([0, rng.uniform(-2, 2)])
     starts[:, 1] += rng.normal(0, rng.choice([0.01, 0.12]), len(starts))
@@ -178,7 +178,7 @@ def random_scene(
         real = _real_ground(textures, view, rng)
         real = (real - real.mean()) * log_uniform(rng, 0.04, 0.2)
         image = look.ground_c + real + (image - look.ground_c) * rng.choice([0, 0.3])
-    add_clutter(image, view, rng, rng.choice([0, 1, 2, 3, 6] if empty else [0, 0, 1, 1, 2]), angle)
+    add_clutter(image, view, rng, int(rng.choice([0, 1, 2, 3, 6] if empty else [0, 0, 1, 1, 2])), angle)
     if len(plant) and rng.random() < 0.4:
         _add_structure(image, plant, view, rng)
     add_modules(image, plant, view, textures if rng.random() < 0.6 else None)

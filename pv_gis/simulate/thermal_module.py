@@ -68,7 +68,7 @@ def _fault(face: ModuleFace, pattern: str, rng: np.random.Generator) -> np.ndarr
         cells[:, first : first + 2] = 1
     elif pattern == "patchwork":
         cells[:] = (rng.random(CELLS) < 0.4) * rng.uniform(0.5, 1, CELLS)
-        cells /= max(cells.mean(), 0.1)
+        cells /= max(float(cells.mean()), 0.1)
     else:
         cells[:] = pattern in ("warm_module", "warm_string")
     return cv2.blur(cv2.resize(cells, SHAPE[::-1], interpolation=cv2.INTER_NEAREST), (3, 3))
