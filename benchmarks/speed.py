@@ -8,7 +8,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -30,6 +29,13 @@ with rasterio.Env(GDAL_CACHEMAX=64 * 2**20):
             for _, window in raster.block_windows():
                 raster.read(window=window)
 """
+# A small process of its own, because a child's peak memory starts at that of its parent.
+TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 # A job that is over sooner is run again, and its best time counts.
 REPEAT_UNDER_S = 4.0
 
@@ -41,14 +47,13 @@ class Cost:
 
 
 def _once(command: Sequence[object]) -> Cost:
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        start = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
         words = [str(word).replace("{out}", folder) for word in command]
-        process = subprocess.Popen(words, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{' '.join(words)} failed:\n{Path(log.name).read_text()[-2000:]}")
-        return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        done = subprocess.run([sys.executable, "-c", TIMER, *words], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+    wall_s, peak = map(float, done.stdout.split())
+    return Cost(wall_s, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def measure(*command: object) -> Cost:

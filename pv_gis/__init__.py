@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 # First, because conda-forge's pyarrow brings a second zlib. If that is loaded before the real one, the two
 # get mixed, and GDAL corrupts the heap when it compresses.
 import zlib  # noqa: F401
@@ -12,6 +14,10 @@ from .errors import PvGisError
 
 if TYPE_CHECKING:
     from .api import detect_panels, inspect_plant
+
+# conda-forge's OpenCV would let OpenMP use fewer threads than asked for when the machine is busy. Torch and
+# scikit-learn count on getting them all, and then give wrong results without an error.
+os.environ.setdefault("OPENCV_FOR_OPENMP_DYNAMIC_DISABLE", "1")
 
 __version__ = "0.1.0"
 __all__ = ["PvGisError", "detect_panels", "inspect_plant"]

@@ -1,6 +1,7 @@
 """Whole runs, through Python and the command line."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -157,3 +158,10 @@ def test_the_summary_says_why_modules_have_no_rgb_class(tmp_path, capsys):
     coarse = write_rgb(make_plant(360, 5), tmp_path / "rgb.tif", 0.2)
     assert main(["inspect", str(SAMPLE / "thermal.tif"), "--rgb", str(coarse), "-o", str(tmp_path / "out.gpkg")]) == 0
     assert re.search("for 360 modules: .*coarse", capsys.readouterr().out)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks the OpenMP runtime of Linux")
+def test_opencv_leaves_openmp_its_full_team_of_threads():
+    code = "import ctypes, sys, pv_gis, cv2; sys.exit(ctypes.CDLL('libgomp.so.1').omp_get_dynamic())"
+    fresh = {name: value for name, value in os.environ.items() if not name.startswith("OPENCV")}
+    assert subprocess.run([sys.executable, "-c", code], env=fresh, check=False).returncode == 0
