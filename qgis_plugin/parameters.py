@@ -186,7 +186,9 @@ def _text(
         )
         if not copy:
             raise BadInput(tr("{} is no layer that QGIS can read. Choose another.").format(parameter.description()))
-        return f"{copy}|layername={name}" if name else copy
+        # QGIS gives the original's layer name even with a copy, whose only layer has another.
+        original = read.parameterAsVectorLayer(parameter, alone, context)
+        return f"{copy}|layername={name}" if name and original and layer_file(original) == Path(copy) else copy
     text = value if isinstance(value, QgsMapLayer) else read.parameterAsString(parameter, alone, context)
     layer = text if isinstance(text, QgsMapLayer) else _open_layer(text, context)
     if layer is None:
