@@ -23,6 +23,7 @@ dependencies:
   - rasterio=1.5
   - scipy=1.18
   - shapely=2.2
+  - threadpoolctl=3.7
   - tqdm=4.70
 
   # Training, the published methods and clusters

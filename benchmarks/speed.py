@@ -94,20 +94,26 @@ class Table:
         job: str,
         thermal: Path,
         interface: str = "command",
-        read: Path | None = None,
+        read: Sequence[Path] = (),
         **options: object,
     ) -> None:
-        """`read` is the raster to take as the baseline, where that is not `thermal`."""
-        rasters = [read or thermal, *(value for value in options.values() if isinstance(value, Path))]
-        cost, read_s = measure(*job_command(interface, job, thermal, **options)), bare_read_s(*rasters)
-        faster = self.maskrcnn_s_per_mpx and self.maskrcnn_s_per_mpx * megapixels(rasters[0]) / cost.wall_s
+        """`read` has the rasters to take as the baseline, where that is not `thermal`."""
+        rasters = [thermal, *(value for value in options.values() if isinstance(value, Path))]
+        cost, read_s = (
+            measure(*job_command(interface, job, thermal, **options)),
+            sum(map(bare_read_s, read)) or bare_read_s(*rasters),
+        )
+        faster = (
+            self.maskrcnn_s_per_mpx and self.maskrcnn_s_per_mpx * sum(map(megapixels, read or [thermal])) / cost.wall_s
+        )
         name = " ".join([job, *(str(value) if key == "method" else f"+ {key}" for key, value in options.items())])
         cells = (plant, name, interface, f"{cost.wall_s:.1f}", f"{cost.peak_mb:.0f}", f"{read_s:.1f}")
-        print("", *cells, f"{cost.wall_s / read_s:.1f}", f"{faster:.0f}" if faster else "", "", sep=" | ", flush=True)
+        ratios = (f"{cost.wall_s / read_s:.1f}", f"{faster:.0f}" if faster else "")
+        print(f"| {' | '.join((*cells, *ratios))} |", flush=True)
 
 
 def maskrcnn_s_per_mpx(model: Path, thermal: Path) -> float:
-    """Mask R-CNN on the raster's own pixels in camera frames, as published, without its start-up."""
+    """On the raster's own pixels in camera frames, not enlarged, and without its start-up."""
     import numpy as np
     from rasterio.windows import Window
 
@@ -154,8 +160,9 @@ def main() -> None:
         table.row(size, "detect", tiles, method="classical")
     if args.scale:
         table.row(size, "inspect", tiles, report="{out}/report.html")
-        table.row(f"{size} × 10, VRT", "inspect", plants.tenfold(), report="{out}/report.html")
-        table.row(f"{size} in 100,000² px", "detect", plants.sparse(), read=tiles)
+        # Read as one VRT, the ten copies would share GDAL's cache.
+        table.row(f"{size} × 10, VRT", "inspect", plants.tenfold(), read=[tiles] * 10, report="{out}/report.html")
+        table.row(f"{size} in 100,000² px", "detect", plants.sparse(), read=[tiles])
 
 
 if __name__ == "__main__":

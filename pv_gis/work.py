@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 import cv2
+from threadpoolctl import ThreadpoolController
 
 from .errors import OptionError
 
@@ -79,11 +81,13 @@ def start_work(progress: Progress = silent, workers: int | None = None, schedule
             yield Work(progress, client.get_executor(pure=False), threads)
     else:
         workers = workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
-        # Tasks are the parallelism. OpenCV's own threads would only compete with them, and ignore --workers.
+        # Tasks are the parallelism. The threads of OpenCV and BLAS would only spin beside them, and ignore --workers.
         threads = cv2.getNumThreads()
         cv2.setNumThreads(1)
         try:
-            with ThreadPoolExecutor(workers) as executor:
+            # OpenMP and MKL keep their limit for each thread, and OpenBLAS one for all.
+            limit = partial(ThreadpoolController().limit, limits=1)
+            with limit(), ThreadPoolExecutor(workers, initializer=limit) as executor:
                 yield Work(progress, executor, workers)
         finally:
             cv2.setNumThreads(threads)
