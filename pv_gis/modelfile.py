@@ -79,6 +79,11 @@ def _session(path: Path, kind: str, modified_ns: int) -> tuple[Any, dict[str, An
     return session, read_header(session.get_modelmeta().custom_metadata_map, path, kind)
 
 
+def unload() -> None:
+    """Give back the memory that sessions hold for their largest input. They are made again when next needed."""
+    _session.cache_clear()
+
+
 def save_onnx(model: Any, path: Path, kind: str, **facts: Any) -> None:
     """Write an `onnx.ModelProto` with its header."""
     from onnx.helper import set_model_props, strip_doc_string

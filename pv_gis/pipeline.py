@@ -14,6 +14,7 @@ from .layout.address import address
 from .layout.blocks import Joined, join_blocks
 from .layout.find import find_modules
 from .layout.given import place_given
+from .modelfile import unload
 from .modules import Modules
 from .options import DetectOptions, InspectOptions
 from .register.given import with_own_columns
@@ -78,6 +79,7 @@ def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: In
 def survey(inputs: Inputs, options: DetectOptions, work: Work) -> Result:
     """Find the modules and, given `InspectOptions`, their faults."""
     layout = _lay_out(inputs, options, work)
+    unload()
     run = describe_run(options, inputs.thermal, inputs.models) | {"flight": inputs.flight}
     if isinstance(options, InspectOptions):
         result = _inspect(inputs, layout, run, options, work)
