@@ -26,6 +26,7 @@ import shapely
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.transform import Affine, from_origin
 
+from pv_gis.raster.frame import apply
 from pv_gis.raster.source import Raster, open_thermal
 from pv_gis.raster.tiles import patch_around, read_tile
 from pv_gis.work import Work
@@ -55,20 +56,15 @@ class Case:
     def truth(self) -> np.ndarray:
         """The labelled modules' corners, in metres."""
         quads = np.array([module["quad"] for module in self.labels["modules"]]).reshape(-1, 4, 2)
-        return self.raster.frame.from_crs(_apply(self.to_crs, quads))
+        return self.raster.frame.from_crs(apply(self.to_crs, quads))
 
     def polygons(self, corners: np.ndarray) -> np.ndarray:
         """Outlines in metres as polygons in the labels' pixels."""
-        return shapely.polygons(_apply(~self.to_crs, self.raster.frame.to_crs(corners)))
+        return shapely.polygons(apply(~self.to_crs, self.raster.frame.to_crs(corners)))
 
     def tally(self, corners: np.ndarray) -> Any:
         """score.py's `Tally` of outlines in metres."""
         return score.compare(self.polygons(corners), self.labels)
-
-
-def _apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
-    matrix = np.reshape(transform[:6], (2, 3))
-    return xy @ matrix[:, :2].T + matrix[:, 2]
 
 
 def _resample(image: Path, copy: Path, gsd_m: float, new_gsd_m: float, turn_deg: float) -> Affine:
@@ -79,7 +75,7 @@ def _resample(image: Path, copy: Path, gsd_m: float, new_gsd_m: float, turn_deg:
         colours = [source.colorinterp[index - 1] for index in bands]
     height, width = valid.shape
     turn = Affine.rotation(turn_deg)
-    reach = _apply(turn, np.array([[0, 0], [width, 0], [width, height], [0, height]]))
+    reach = apply(turn, np.array([[0, 0], [width, 0], [width, height], [0, height]]))
     turn = Affine.translation(*-reach.min(axis=0)) * turn
     size = np.ceil(np.ptp(reach, axis=0).round(6)).astype(int).tolist()
     centred = np.reshape((Affine.translation(-0.5, -0.5) * turn * Affine.translation(0.5, 0.5))[:6], (2, 3))

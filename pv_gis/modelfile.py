@@ -84,16 +84,20 @@ def unload() -> None:
     _session.cache_clear()
 
 
+def write_model(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise OutputError(f"{path} can't be written: {error.strerror}. Choose another place.") from error
+
+
 def save_onnx(model: Any, path: Path, kind: str, **facts: Any) -> None:
     """Write an `onnx.ModelProto` with its header."""
     from onnx.helper import set_model_props, strip_doc_string
 
     strip_doc_string(model)  # exporters put the training machine's paths there
     set_model_props(model, header(kind, **facts))
-    try:
-        path.write_bytes(model.SerializeToString())
-    except OSError as error:
-        raise OutputError(f"{path} can't be written: {error.strerror}. Choose another place.") from error
+    write_model(path, model.SerializeToString())
 
 
 def checksum(path: Path) -> str:

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from ..modules import Modules
 from ..output.schema import LAYERS
 from ..output.table import GEOMETRY, free_name
-from .layers import panel_ids
+from .layers import panel_ids, unused
 
 # Where a drawing keeps its modules' names, best first.
 ID_COLUMNS = ("panel_id", "module_id", "id", "name", "text")
@@ -102,8 +102,6 @@ def with_own_columns(panels: gpd.GeoDataFrame, own: pd.DataFrame) -> gpd.GeoData
         panels = panels.assign(**_addresses(panels, columns, named))
         panels["panel_id"] = panel_ids(panels["table_id"], panels["tier"], panels["col"])
     taken = pd.Series(pd.NA, panels.index, "string") if ids is None else ids
-    fresh = panels["panel_id"].astype("string")
-    while (clash := taken.isna() & (fresh.isin(taken.dropna()) | fresh.where(taken.isna()).duplicated())).any():
-        fresh = fresh.mask(clash, fresh + "+")
+    fresh = unused(panels["panel_id"].astype("string")[taken.isna()], taken.dropna())
     panels["panel_id"] = taken.fillna(fresh)
     return panels.join(_not_adopted(own, panels))

@@ -17,7 +17,7 @@ from ..layout.match import REACH_M, at_others, fit_layouts, pair_modules, tilted
 from ..layout.paint import Layout
 from ..modules import GIVEN, Modules
 from ..raster.frame import Frame
-from .layers import panel_ids, table_ids
+from .layers import panel_ids, table_ids, unused
 from .previous import LASTING, Previous
 
 PRESENT, MISSING, NOT_OBSERVED = "present", "missing", "not_observed"
@@ -165,13 +165,6 @@ def _presence(
         bare = KDTree(modules.centres, balanced_tree=False).query(corners.mean(axis=1))[0] > TAKEN_M
         presence[seen & bare & (was_missing | (not given))] = MISSING
     return presence
-
-
-def unused(ids: pd.Series, taken: pd.Series) -> pd.Series:
-    """The ids, with a "+" added to each until it is neither taken nor doubled."""
-    while (clash := ids.isin(taken) | ids.duplicated()).any():
-        ids = ids.mask(clash, ids + "+")
-    return ids
 
 
 def _continue_ids(

@@ -30,6 +30,13 @@ def panel_ids(table_id: Any, tier: Any, col: Any) -> np.ndarray:
     return np.asarray(table_id, dtype=object) + "-" + _padded(tier, 1) + "-" + _padded(col, 2)
 
 
+def unused(ids: pd.Series, taken: pd.Series) -> pd.Series:
+    """The ids, with a "+" added to each until it is neither taken nor doubled."""
+    while (clash := ids.isin(taken) | ids.duplicated()).any():
+        ids = ids.mask(clash, ids + "+")
+    return ids
+
+
 def panels_of(modules: Modules, frame: Frame) -> gpd.GeoDataFrame:
     """A row for each addressed module, in their order."""
     table_id, (lon, lat) = table_ids(modules.table), frame.lonlat(modules.centres).T

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import shapely
 
-from ..errors import DataError, OptionError, OutputError
+from ..errors import DataError, OptionError
 from ..options import TrainDetectorOptions
 from ..raster.source import Raster, open_thermal
 from ..raster.tiles import patch_around, read_tile
@@ -174,10 +174,3 @@ def scene_source(options: TrainDetectorOptions) -> SceneSource:
     if options.area:
         raise OptionError("--area is for a raster with polygons, and none was given. Give them, or leave it out.")
     return partial(random_scene, textures=load_textures(options.textures) if options.textures else None)
-
-
-def write_model(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise OutputError(f"{path} can't be written: {error.strerror}. Choose another place.") from error

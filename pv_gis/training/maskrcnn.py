@@ -21,11 +21,11 @@ from safetensors.torch import save
 from ..detectors.filters import PX_PER_M, WINDOW_PX, three_channels
 from ..detectors.maskrcnn import build_network
 from ..jobs import Summary
-from ..modelfile import header
+from ..modelfile import header, write_model
 from ..options import TrainMaskRcnnOptions
 from ..output.geopackage import check_output
 from ..work import Progress
-from .labels import Scene, scene_source, write_model
+from .labels import Scene, scene_source
 from .maskrcnn_weights import not_weights, starting_weights
 
 DEFAULT_STEPS = 2000
