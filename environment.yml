@@ -1,4 +1,4 @@
-# Everything that development needs: real QGIS, the core's packages and every extra. ./run adds PyRadiomics.
+# Everything that development needs: real QGIS, the core's packages and every extra. ./run adds the rest from PyPI.
 name: pv-inspection
 channels:
   - conda-forge

@@ -26,7 +26,7 @@ from yardstick import YARDSTICK
 from pv_gis import detect_panels, inspect_plant
 from pv_gis.errors import AlignmentError
 from pv_gis.evaluate import match, score
-from pv_gis.output.geopackage import read_layer
+from pv_gis.geopackage.access import read_layer
 from pv_gis.simulate.files import truth, write_thermal
 from pv_gis.simulate.plant import Plant, make_plant
 

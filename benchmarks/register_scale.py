@@ -22,15 +22,15 @@ import pyproj
 import shapely
 
 from pv_gis import inspect_plant
-from pv_gis.modules import Modules
+from pv_gis.findings.building import list_findings
+from pv_gis.geometry.frame import Frame
+from pv_gis.geometry.modules import Modules
+from pv_gis.geopackage.access import write_result
+from pv_gis.geopackage.previous import open_previous
 from pv_gis.options import InspectOptions
-from pv_gis.output.geopackage import write_result
-from pv_gis.raster.frame import Frame
-from pv_gis.register.findings import list_findings
 from pv_gis.register.history import add_history
 from pv_gis.register.identity import match_previous
 from pv_gis.register.layers import panels_of, tables_of
-from pv_gis.register.previous import open_previous
 from pv_gis.register.result import Result
 from pv_gis.register.strings import name_strings
 from pv_gis.simulate.files import write_thermal

@@ -21,6 +21,7 @@ import rasterio
 from rasterio.transform import Affine
 from rasterio.vrt import WarpedVRT
 
+from pv_gis.alignment.rgb_shifts import RgbShifts, rgb_shifts
 from pv_gis.detectors import net
 from pv_gis.layout.address import address
 from pv_gis.layout.find import find_modules
@@ -29,7 +30,6 @@ from pv_gis.raster.source import open_rgb, open_thermal
 from pv_gis.visual.classify import classify_modules
 from pv_gis.visual.model import GOOD, load_model
 from pv_gis.visual.photos import run_classify
-from pv_gis.visual.shifts import RgbShifts, rgb_shifts
 from pv_gis.work import Work, silent
 
 YARDSTICK = Path(os.environ.get("PV_GIS_DATA", Path(__file__).parents[2] / "shared")) / "yardstick"

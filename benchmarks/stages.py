@@ -24,10 +24,10 @@ from yardstick import Case, by_site, load_cases, mean_site_f1, score
 from pv_gis.detectors.base import Detections, Detector
 from pv_gis.detectors.classical import Classical
 from pv_gis.detectors.classical.segments import find_segments
+from pv_gis.geometry.modules import Modules
+from pv_gis.geometry.overlaps import best_of_clashing
 from pv_gis.layout.find import detect_modules
 from pv_gis.layout.grid import apply_grid
-from pv_gis.layout.outliers import best_of_clashing
-from pv_gis.modules import Modules
 from pv_gis.raster.source import Raster
 from pv_gis.raster.tiles import Tile
 from pv_gis.work import Work

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pv_gis.output.geopackage import write_result
-from pv_gis.output.schema import COLUMNS, LAYERS
+from pv_gis.geopackage.access import write_result
 from pv_gis.register.layers import panel_ids, table_ids, tables_of
 from pv_gis.register.result import Result
+from pv_gis.schema import COLUMNS, LAYERS
 from pv_gis.simulate.files import truth
 from pv_gis.simulate.plant import make_plant
 

@@ -19,10 +19,10 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from pv_gis import inspect_plant
-from pv_gis.modules import Modules
+from pv_gis.geometry.modules import Modules
+from pv_gis.geopackage.access import read_layer
+from pv_gis.geopackage.transaction import connect
 from pv_gis.options import InspectOptions
-from pv_gis.output.geopackage import read_layer
-from pv_gis.output.transaction import connect
 from pv_gis.raster.source import open_thermal
 from pv_gis.report import write_report
 from pv_gis.simulate.files import write_thermal

@@ -26,7 +26,7 @@ import shapely
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.transform import Affine, from_origin
 
-from pv_gis.raster.frame import apply
+from pv_gis.geometry.frame import apply
 from pv_gis.raster.source import Raster, open_thermal
 from pv_gis.raster.tiles import patch_around, read_tile
 from pv_gis.work import Work

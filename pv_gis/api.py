@@ -10,11 +10,11 @@ from typing import Any
 
 from geopandas import GeoDataFrame
 
+from .geopackage.access import write_result
+from .geopackage.table import tabulate
 from .inputs import open_inputs
 from .jobs import Summary
 from .options import DetectOptions, InspectOptions
-from .output.geopackage import write_result
-from .output.table import tabulate
 from .pipeline import survey
 from .register.result import Result
 from .summary import summarise

@@ -48,7 +48,7 @@ def score(found: np.ndarray, truth: np.ndarray) -> Score:
 
 
 def run_evaluate(options: EvaluateOptions, progress: Progress) -> Summary:
-    from .raster.vectors import frame_of, read_polygons
+    from .vector import frame_of, read_polygons
 
     frame = frame_of(options.truth)
     found, truth = (read_polygons(path, frame, empty_ok=True).geometry for path in (options.found, options.truth))

@@ -11,13 +11,15 @@ import shapely
 
 from .detectors.base import Detector
 from .errors import LayerError, OptionError
-from .modules import Modules
+from .files import check_output
+from .geometry.modules import Modules
+from .geopackage.access import check_geopackage
+from .geopackage.previous import open_previous
 from .options import DetectOptions, InspectOptions
-from .output.geopackage import check_output
 from .raster.source import Raster, open_rgb, open_thermal
-from .raster.vectors import check_overlap, read_area, read_panels
 from .register.given import distinct, naming_notes
-from .register.previous import Previous, flight_of, open_previous
+from .register.previous import Previous, flight_of
+from .vector import check_overlap, read_area, read_panels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +78,7 @@ def open_inputs(options: DetectOptions) -> Inputs:
     frame = thermal[0].frame
     rgb = open_rgb(options.rgb, thermal) if isinstance(options, InspectOptions) and options.rgb else []
     if options.output:
-        check_output(options.output, options.inputs())
+        check_geopackage(options.output)
     detector = import_module(f".detectors.{options.method}", __package__).load(options.model)
     detector.check()
     models = {"detector": detector.model} | (_check_inspection(options) if isinstance(options, InspectOptions) else {})

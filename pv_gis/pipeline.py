@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import geopandas as gpd
 
+from .alignment.flight_blocks import Joined, join_blocks
+from .alignment.given_modules import place_given
+from .geometry.modules import Modules
 from .inputs import Inputs
 from .layout.address import address
-from .layout.blocks import Joined, join_blocks
 from .layout.find import find_modules
-from .layout.given import place_given
 from .modelfile import unload
-from .modules import Modules
 from .options import DetectOptions, InspectOptions
 from .register.given import with_own_columns
 from .register.history import add_history
@@ -57,12 +57,12 @@ def _lay_out(inputs: Inputs, options: DetectOptions, work: Work) -> Layout:
 
 def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: InspectOptions, work: Work) -> Result:
     # Imported here, so that `detect` doesn't wait for them.
-    from .register.findings import list_findings
-    from .register.pictures import add_pictures
+    from .alignment.rgb_shifts import rgb_shifts
+    from .findings.building import list_findings
+    from .findings.pictures import add_pictures
     from .thermal.assess import assess_modules
     from .thermal.standard import load_standard
     from .visual.classify import classify_modules
-    from .visual.shifts import rgb_shifts
 
     thermal, modules, shifts = layout.blocks.rasters, layout.modules, None
     temperatures, notes = assess_modules(thermal, modules, options, work)

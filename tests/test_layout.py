@@ -12,16 +12,17 @@ from hypothesis import strategies as st
 from pv_gis.detectors import net
 from pv_gis.detectors.base import Detections
 from pv_gis.evaluate import match, score
+from pv_gis.geometry.lattice import fit_lattice, snap
+from pv_gis.geometry.modules import INFERRED, Modules, outlines, sides
+from pv_gis.geometry.overlaps import best_of_clashing
 from pv_gis.layout.address import address, locate
 from pv_gis.layout.find import detect_modules, find_modules
 from pv_gis.layout.grid import apply_grid
-from pv_gis.layout.lattice import fit_lattice, snap
-from pv_gis.layout.outliers import best_of_clashing, plausible
-from pv_gis.modules import INFERRED, Modules, outlines, sides
+from pv_gis.layout.outliers import plausible
 from pv_gis.raster.source import open_thermal
+from pv_gis.simulate.appearance import Look
 from pv_gis.simulate.canvas import rotation
 from pv_gis.simulate.files import write_thermal
-from pv_gis.simulate.look import Look
 from pv_gis.simulate.plant import ORIGIN, Mounting, furnish, make_plant
 from pv_gis.work import Work
 

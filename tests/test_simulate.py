@@ -11,7 +11,7 @@ from pv_gis.cli import main
 from pv_gis.simulate.canvas import View
 from pv_gis.simulate.plant import make_plant
 from pv_gis.simulate.scenes import random_scene
-from pv_gis.simulate.thermal import render_thermal
+from pv_gis.simulate.thermal.render import render_thermal
 
 
 @given(modules=st.integers(1, 400), seed=st.integers(0, 99), angles=st.lists(st.floats(0, 180), min_size=1, max_size=3))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ..modules import Modules
+from ..geometry.modules import Modules
 
 if TYPE_CHECKING:
     from ..raster.tiles import Tile

@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 
 from ..errors import ModelError
-from ..layout.outliers import best_of_clashing
+from ..geometry.modules import Modules
+from ..geometry.overlaps import best_of_clashing
 from ..modelfile import read_header, unusable
-from ..modules import Modules
 from ..raster.tiles import HALO_M, Tile
 from . import classical
 from .base import Detections

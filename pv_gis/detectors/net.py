@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from ..geometry.modules import Modules, outlines, points_in
 from ..modelfile import SHIPPED, load_onnx
-from ..modules import Modules, outlines, points_in
 from .base import Detections
 
 if TYPE_CHECKING:

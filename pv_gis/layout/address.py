@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..modules import Modules, outlines, sides
-from .lattice import components, fit_lattice, places, quadruple, sums
+from ..geometry.lattice import components, fit_lattice, places, quadruple, sums
+from ..geometry.modules import Modules, outlines, sides
 
 # Tables within this angle of each other are one field, and are numbered the same way.
 FIELD_ANGLE = np.radians(12)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..detectors.base import Detector
-from ..modules import groups, points_in
+from ..geometry.modules import groups, points_in
 from ..raster.source import Raster
 from ..raster.tiles import Tile, patch_around, read_tile
 

@@ -9,13 +9,13 @@ import numpy as np
 import shapely
 
 from ..detectors.base import Detections, Detector
-from ..modules import Modules
+from ..geometry.modules import Modules
 from ..options import TILE_SIZE
+from ..raster.footprint import merged, seen_in
 from ..raster.source import Raster
 from ..raster.tiles import Patch, plan_tiles, read_tile
 from ..work import Work
 from .evidence import MIN_SEEN, share_of
-from .footprint import merged, seen_in
 from .grid import apply_grid
 
 # Two tiles may put one centre a hair to either side of their border. Both report it, and the grid step keeps one.

@@ -10,12 +10,13 @@ import shapely
 from scipy.spatial import cKDTree
 
 from ..detectors.base import Detections, Detector
-from ..modules import INFERRED, Modules, groups, outlines, sides
+from ..geometry.lattice import Lattice, components, fit_lattice, in_sides, inverse, snap, sums
+from ..geometry.modules import INFERRED, Modules, groups, outlines, sides
+from ..geometry.overlaps import best_of_clashing, clashes
 from ..raster.source import Raster
 from ..work import Work
 from .evidence import Evidence
-from .lattice import Lattice, components, fit_lattice, in_sides, inverse, snap, sums
-from .outliers import best_of_clashing, clashes, plausible
+from .outliers import plausible
 
 # A grid tile owns the tables that have their centre in it. Its size is fixed, so that no option changes the result.
 TILE_M = 128

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..modules import Modules, outlines, sides
-from .lattice import alike, fit_lattice, in_sides, inverse
+from ..geometry.lattice import alike, fit_lattice
+from ..geometry.modules import Modules, outlines, sides
+from ..geometry.overlaps import CLASH_SIDES, best_of_clashing, clashes
 
-# Two outlines clash when their centres are closer than this along both sides of one of them.
-CLASH_SIDES = 0.65
 # The confidence that a table must add up to on its own: about four sure modules, the smallest array on a roof.
 MIN_TABLE_CONFIDENCE = 3.2
 # A smaller table is believed where it looks like a larger one: readily if it is right beside it, as on a roof.
@@ -21,35 +20,6 @@ TOUCH_SIDES = 1.15
 MISREAD_RATIO = 1.35
 # In a clash, an outline of the larger table wins, up to tables of this many modules.
 FULL_SUPPORT = 8
-
-
-def clashes(corners: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows, one from each, whose outlines overlap by more than neighbours' do. Any angle will do."""
-    if not len(corners) or not len(others):
-        return np.zeros(0, int), np.zeros(0, int)
-    centres, other_centres = corners.mean(axis=1), others.mean(axis=1)
-    reach_m = CLASH_SIDES * max(np.linalg.norm(sides(each), axis=2).max() for each in (corners, others))
-    trees = [cKDTree(points, balanced_tree=False) for points in (centres, other_centres)]
-    pairs = trees[0].sparse_distance_matrix(trees[1], reach_m, output_type="ndarray")
-    own, other = pairs["i"], pairs["j"]
-    apart = centres[own] - other_centres[other]
-    close = [
-        (np.abs(in_sides(apart, inverse(sides(each))[rows])) < CLASH_SIDES).all(axis=1)
-        for each, rows in ((corners, own), (others, other))
-    ]
-    return own[close[0] | close[1]], other[close[0] | close[1]]
-
-
-def best_of_clashing(corners: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """Which outlines to keep, so that no two clash and the better one stays."""
-    rank = np.argsort(np.argsort(merit, kind="stable"))
-    own, other = clashes(corners, corners)
-    worse, better = own[rank[own] < rank[other]], other[rank[own] < rank[other]]
-    kept = np.ones(len(corners), bool)
-    # An outline that only a dropped one had beaten comes back.
-    while (kept != (now := np.bincount(worse[kept[better]], minlength=len(kept)) == 0)).any():
-        kept = now
-    return kept
 
 
 def _size_ratio(corners: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
 import cv2
 import numpy as np
 
-from ..modules import groups
-from .cells import in_strips, read_window, resample, rows_that_fit
+from ..geometry.modules import groups
+from ..work import Work
+from .block_cache import in_strips, read_window, resample, rows_that_fit
 from .source import Raster
+
+Part = TypeVar("Part")
 
 # A batch's width and height in native pixels.
 BATCH_PX = (2048, 1024)
@@ -67,3 +74,29 @@ def read_crops(
             crops, known = resample(window, (x, y), cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR)
             values[rows], valid[rows] = crops.reshape(-1, *values.shape[1:]), known.reshape(-1, *shape)
     return values, valid
+
+
+def map_crops(
+    stage: str,
+    task: Callable[[Raster, np.ndarray], Part],
+    rasters: Sequence[Raster],
+    block: np.ndarray,
+    corners: np.ndarray,
+    work: Work,
+) -> Iterator[tuple[np.ndarray, Part]]:
+    """Rows of `corners`, a compact batch at a time, and what `task` makes of them in their block's raster."""
+    parts = [rows[batch] for rows in groups(block) for batch in batches(rasters[block[rows[0]]], corners[rows])]
+    items = [(rasters[block[rows[0]]], corners[rows]) for rows in parts]
+    return zip(parts, work.map(stage, partial(_unpacked, task), items), strict=True) if parts else iter(())
+
+
+def _unpacked(task: Callable[[Raster, np.ndarray], Part], item: tuple[Raster, np.ndarray]) -> Part:
+    return task(*item)
+
+
+def filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Crops with each one's mean where it has no data."""
+    if valid.all():
+        return values
+    mean = values.sum(axis=(1, 2), where=valid) / np.maximum(valid.sum(axis=(1, 2)), 1)
+    return np.where(valid, values, mean[:, None, None].astype(np.float32))

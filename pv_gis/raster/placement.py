@@ -12,7 +12,7 @@ from pyproj.exceptions import CRSError
 from rasterio.io import DatasetReader
 
 from ..errors import RasterError
-from .frame import local_crs
+from ..geometry.frame import local_crs
 
 # A 1 GW plant has 22,000 million pixels at 3 cm.
 MAX_PIXELS = 250_000_000_000

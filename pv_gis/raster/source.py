@@ -18,8 +18,8 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from ..errors import RasterError
+from ..geometry.frame import Frame, apply
 from .bands import rgb_pixels, thermal_pixels
-from .frame import Frame, apply
 from .pixels import Pixels, open_dataset, reading
 from .placement import MAX_GSD_M, check_pixel_size, check_size, own_crs, picture_placement
 from .sample import take_sample

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import shapely
 
-from .cells import CACHED_PX, in_strips, read_window, resample, rows_that_fit
+from .block_cache import CACHED_PX, in_strips, read_window, resample, rows_that_fit
 from .source import Bounds, Raster
 
 # Wider than the longest module sold, so that the tile that owns a centre sees all four edges.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ..output.schema import HISTORY
-from ..raster.frame import Frame
+from ..geometry.frame import Frame
+from ..schema import HISTORY
 from .identity import PRESENT, Match, unused
 from .previous import EXCESS
 

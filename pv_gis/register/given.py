@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from ..modules import Modules
-from ..output.schema import LAYERS
-from ..output.table import GEOMETRY, free_name
+from ..geometry.modules import Modules
+from ..schema import GEOMETRY, LAYERS, free_name
 from .layers import panel_ids, unused
 
 # Where a drawing keeps its modules' names, best first.

@@ -8,9 +8,9 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
+from ..geometry.frame import Frame
 from ..options import DetectOptions, InspectOptions
-from ..output.schema import HISTORY, MEASURED
-from ..raster.frame import Frame
+from ..schema import HISTORY, MEASURED
 from .changes import NEW, PERSISTING, WORSE, compare_findings
 from .identity import MISSING, NOT_OBSERVED, PRESENT, Match
 from .layers import SHIFT_COLUMNS, tables_of
@@ -73,8 +73,8 @@ def _joined(first: gpd.GeoDataFrame, second: pd.DataFrame) -> gpd.GeoDataFrame:
 
 
 def _missing(absent: gpd.GeoDataFrame, options: InspectOptions) -> pd.DataFrame:
+    from ..findings.grading import grade
     from ..thermal.standard import load_standard
-    from .findings import grade
 
     rows = absent[absent["presence"] == MISSING].reindex(columns=[*LASTING, "lat", "lon", "geometry"])
     rows = rows.drop(columns=["tier", "col", "origin"])

@@ -10,13 +10,13 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
+from ..alignment import solver
+from ..alignment.layouts import REACH_M, at_others, fit_layouts, pair_modules, tilted_like
+from ..alignment.painting import Layout
 from ..errors import AlignmentError
-from ..layout import align
-from ..layout.footprint import covers, merged, trusted
-from ..layout.match import REACH_M, at_others, fit_layouts, pair_modules, tilted_like
-from ..layout.paint import Layout
-from ..modules import GIVEN, Modules
-from ..raster.frame import Frame
+from ..geometry.frame import Frame
+from ..geometry.modules import GIVEN, Modules
+from ..raster.footprint import covers, merged, trusted
 from .layers import panel_ids, table_ids, unused
 from .previous import LASTING, Previous
 
@@ -217,5 +217,5 @@ def _notes(match: Match, paired: np.ndarray, typical_m: np.ndarray) -> list[str]
         return []
     notes = [f"{(paired & ~match.bare).sum():,} modules keep their ids from {match.previous.path.name}{others}."]
     if np.linalg.norm(typical_m) > MAX_PULL_M:
-        notes.append(f"This flight lies {align.in_words(typical_m)} of the last, and the register now lies with it.")
+        notes.append(f"This flight lies {solver.in_words(typical_m)} of the last, and the register now lies with it.")
     return notes

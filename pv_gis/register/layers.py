@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ..modules import ORIGINS, Modules
-from ..raster.frame import Frame
+from ..geometry.frame import Frame
+from ..geometry.modules import ORIGINS, Modules
 
 SHIFT_COLUMNS = ["rgb_shift_x_m", "rgb_shift_y_m"]
 

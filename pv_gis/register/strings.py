@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from ..alignment import solver
+from ..alignment.layouts import REACH_M, fit_drawing
+from ..alignment.painting import Layout
 from ..errors import AlignmentError, LayerError
-from ..layout import align
-from ..layout.match import REACH_M, fit_drawing
-from ..layout.paint import Layout
-from ..modules import Modules
-from ..raster.frame import Frame
-from ..raster.vectors import read_polygons
+from ..geometry.frame import Frame
+from ..geometry.modules import Modules
+from ..vector import read_polygons
 from .given import as_text
 
 # Columns, in order of preference. `Text` and `Layer` are what a DXF has.
@@ -126,7 +126,7 @@ def _listed(names: Sequence[str] | np.ndarray) -> str:
 
 
 def _notes(
-    path: Path, fit: align.Fit, idle: np.ndarray, modules: Modules, named: np.ndarray, unsure: np.ndarray
+    path: Path, fit: solver.Fit, idle: np.ndarray, modules: Modules, named: np.ndarray, unsure: np.ndarray
 ) -> list[str]:
     notes = []
     if unsure.any():
@@ -134,8 +134,8 @@ def _notes(
             f"{unsure.sum():,} modules have no name, because {path.name} fits equally well at several shifts. "
             "Move it to within half a metre of the modules."
         )
-    elif np.linalg.norm(fit.typical_m) > align.RIVAL_M / 2:
-        notes.append(f"{path.name} was moved {align.in_words(-fit.typical_m)} to fit the modules.")
+    elif np.linalg.norm(fit.typical_m) > solver.RIVAL_M / 2:
+        notes.append(f"{path.name} was moved {solver.in_words(-fit.typical_m)} to fit the modules.")
     if len(idle):
         notes.append(f"No module was found for these names of {path.name}: {_listed(idle)}.")
     if not named.all():

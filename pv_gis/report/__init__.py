@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..errors import OptionError, OutputError
+from ..errors import OptionError
+from ..files import check_output, write_atomically
 from ..jobs import Summary
 from ..options import ReportOptions
-from ..output.geopackage import check_output
-from ..output.transaction import explained
-from ..register.standing import read_register
-from ..summary import summarise_findings
 from ..work import Progress
+from .content import read_register
 from .page import render_page
 from .sheets import findings_csv, findings_kml, modules_csv
+from .totals import summarise_findings
 
 _WRITERS = {".html": render_page, ".csv": findings_csv, ".kml": findings_kml}
 
@@ -26,14 +25,7 @@ def write_report(plant: Path, output: Path, modules: bool = False) -> Summary:
     check_output(output, [plant])
     register = read_register(plant, all_columns=modules)
     content = (modules_csv if modules else _WRITERS[suffix])(register)
-    # Through a draft, so that a full disk leaves an earlier report whole.
-    draft = output.with_name(f".{output.name}.part")
-    with explained(output, OutputError):
-        try:
-            draft.write_bytes(content)
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)
+    write_atomically(output, content)
     summary = summarise_findings(register.open)
     return Summary([*summary.lines, f"Wrote {output}"], summary.counts)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..output.schema import HISTORY
-from ..register.standing import Register
+from ..schema import HISTORY
+from .content import Register
+from .formatting import SEVERITIES, records, render, words
 from .plant_map import draw_map
-from .words import SEVERITIES, records, render, words
 
 # Enough to show each different reason, and few enough to read.
 MAX_REASONS = 6

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..register.standing import Register
+from .content import Register
 
 WIDTH, MAX_HEIGHT, BORDER = 1000, 640, 30
 # The room that a table's name needs.

@@ -5,16 +5,9 @@ from __future__ import annotations
 import pandas as pd
 
 from ..errors import OutputError
-from ..register.standing import Register
-from .words import records, render
-
-# A spreadsheet runs a cell that starts with one of these, also after blanks.
-FORMULA = r"^(?=[\t\r]|\s*[=+\-@＝＋－＠])"
-
-
-def for_spreadsheets(text: str) -> bytes:
-    """Excel needs the byte order mark to read accents, and other programs are better off without it."""
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+from ..files import FORMULA, for_spreadsheets
+from .content import Register
+from .formatting import records, render
 
 
 def _as_text(column: pd.Series) -> pd.Series:

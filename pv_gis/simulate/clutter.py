@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ..modules import outlines
+from ..geometry.modules import outlines
 from .canvas import View, bar, bell, log_uniform, rotation
 
 

@@ -20,8 +20,8 @@ from ..options import SimulateOptions
 from ..work import Progress, Work, start_work
 from .canvas import View
 from .plant import CRS, MARGIN_M, Plant, make_plant
-from .rgb import render_rgb
-from .thermal import SHADOW_REACH_M, render_thermal
+from .rgb.render import render_rgb
+from .thermal.render import SHADOW_REACH_M, render_thermal
 
 Bounds = tuple[float, float, float, float]
 WINDOW_PX = 1024

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..modules import outlines
+from ..geometry.modules import outlines
+from .appearance import Look
 from .canvas import rotation
-from .look import Look
 
 CRS = "EPSG:32633"
 ORIGIN = np.array([500_000.0, 4_500_000.0])

@@ -7,13 +7,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ..modules import groups
+from ..geometry.modules import groups
+from .appearance import Look, random_look
 from .canvas import View, bar, log_uniform, rotation
 from .clutter import add_clutter
-from .look import Look, random_look
 from .plant import Mounting, Plant, furnish
 from .textures import Textures
-from .thermal import add_flight, add_modules, render_ground
+from .thermal.render import add_flight, add_modules, render_ground
 
 RENDER_PX_PER_M = 32
 COARSEST_GSD_M = 0.12

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..modules import Modules, sides, upright
+from ..geometry.modules import Modules, sides, upright
 from ..options import InspectOptions
-from ..raster.crops import read_crops
+from ..raster.crops import map_crops, read_crops
 from ..raster.source import Raster
 from ..work import Work
 from .cause import look_closer
-from .measure import Faces, map_crops, measure_faces
+from .measure import Faces, measure_faces
 from .neighbours import link, quantiles
 from .patterns import Patterns, find_patterns
 from .regions import warm_regions

@@ -11,12 +11,11 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
+from ..geometry.modules import sides
 from ..modelfile import SHIPPED, load_onnx
-from ..modules import sides
-from ..raster.crops import read_crops
+from ..raster.crops import filled, map_crops, read_crops
 from ..raster.source import Raster
 from ..work import Work
-from .measure import filled, map_crops
 from .patterns import Patterns
 
 MODEL = SHIPPED / "thermal.onnx"

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from ..modules import groups
-from ..raster.crops import batches, read_crops
+from ..raster.crops import filled, map_crops, read_crops
 from ..raster.source import Raster
 from ..work import Work
-
-Part = TypeVar("Part")
 
 # A module is sampled upright, at about 4 cm, with a little of its surroundings. Inside its frame lie 12 × 6 cells.
 SHAPE = (60, 32)
@@ -46,32 +41,6 @@ class Faces:
         """(N, 4, 3): `body` along the left, right, top and bottom edge, in thirds."""
         strips = (self.body[:, :, 0], self.body[:, :, -1], self.body[:, 0], self.body[:, -1])
         return np.stack([strip.reshape(len(strip), 3, -1).mean(axis=2) for strip in strips], axis=1)
-
-
-def map_crops(
-    stage: str,
-    task: Callable[[Raster, np.ndarray], Part],
-    rasters: Sequence[Raster],
-    block: np.ndarray,
-    corners: np.ndarray,
-    work: Work,
-) -> Iterator[tuple[np.ndarray, Part]]:
-    """Rows of `corners`, a compact batch at a time, and what `task` makes of them in their block's raster."""
-    parts = [rows[batch] for rows in groups(block) for batch in batches(rasters[block[rows[0]]], corners[rows])]
-    items = [(rasters[block[rows[0]]], corners[rows]) for rows in parts]
-    return zip(parts, work.map(stage, partial(_unpacked, task), items), strict=True) if parts else iter(())
-
-
-def _unpacked(task: Callable[[Raster, np.ndarray], Part], item: tuple[Raster, np.ndarray]) -> Part:
-    return task(*item)
-
-
-def filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Crops with each one's mean where it has no data."""
-    if valid.all():
-        return values
-    mean = values.sum(axis=(1, 2), where=valid) / np.maximum(valid.sum(axis=(1, 2)), 1)
-    return np.where(valid, values, mean[:, None, None].astype(np.float32))
 
 
 def _cells(crops: np.ndarray) -> np.ndarray:

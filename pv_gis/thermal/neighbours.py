@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..modules import Modules, sides, upright
+from ..geometry.modules import Modules, sides, upright
 
 PEERS = 8
 CHUNK = 2048

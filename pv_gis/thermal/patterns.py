@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..modules import Modules
+from ..geometry.modules import Modules
 from .measure import CELLS, Faces
 from .neighbours import ACROSS_TABLES, CHUNK, Crowds, Links, find_peers, pick, places, quantiles, template
 from .regions import STRING_MODULES

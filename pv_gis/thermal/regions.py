@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..modules import Modules
+from ..geometry.modules import Modules
 from .measure import Faces
 from .neighbours import ACROSS_TABLES, ACROSS_TIERS, ALONG_TIER, Crowds, Links, find_peers, pick, places, quantiles
 

@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..errors import OptionError
 
 SHIPPED = Path(__file__).with_name("standard.toml")
 PATTERNS = ("hot_spot", "multi_hot_spot", "substring", "patchwork", "warm_module", "warm_string", "junction_box")
-GRADES = ["coa", "loss_modules", "loss_kw", "action"]
-UNKNOWN_ACTION = "Have it checked on site."
 
 
 @dataclass(frozen=True)
@@ -59,35 +56,6 @@ class Standard:
                 f"{100 * self.max_gsd_m:g} cm, so small hot spots may read too cool or not show."
             )
         return sentences
-
-    def grade(self, findings: pd.DataFrame, module_watts: float | None) -> pd.DataFrame:
-        """The `GRADES` of findings. Without temperatures, `coa` is empty for a class whose rules differ in it."""
-        numbers = findings.reindex(columns=["delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "modules", "substrings"])
-        numbers = numbers.astype(float)
-        peak_k = numbers["delta_t_norm_k"].fillna(numbers["delta_t_k"])
-        cell_k = numbers["cell_delta_t_k"].fillna(peak_k)
-        grades = pd.DataFrame({"coa": np.nan, "loss_modules": np.nan, "action": UNKNOWN_ACTION}, findings.index)
-        for kind in dict.fromkeys(rule.kind for rule in self.rules):
-            rules, here = [rule for rule in self.rules if rule.kind == kind], findings["class"].isin([kind])
-            for rule in rules:
-                reached = (cell_k if rule.over_cell else peak_k) >= rule.from_k
-                grades.loc[here & (reached | (rule is rules[0]))] = rule.coa, rule.loss, rule.action
-            if len({rule.coa for rule in rules}) > 1:
-                middle = rules[len(rules) // 2]
-                grades.loc[here & peak_k.isna()] = np.nan, middle.loss, middle.action
-        grades["loss_modules"] *= numbers["modules"].fillna(1)
-        grades["loss_modules"] *= numbers["substrings"].where(findings["class"].isin(["substring"])).fillna(1)
-        # Visible damage on a module that is warm too counts at once. The thermal action stays, in case it is not real.
-        visible = findings.get("fault_class", pd.Series(None, findings.index, object))
-        for rule in self.rules:
-            graver = visible.isin([rule.kind]) & findings["class"].isin(PATTERNS)
-            graver &= rule.coa > grades["coa"].fillna(1)
-            grades.loc[graver, "coa"] = rule.coa
-            grades.loc[graver, "action"] += (
-                f" If the RGB picture bears out {rule.kind.replace('_', ' ')}: {rule.action}"
-            )
-        grades["loss_kw"] = grades["loss_modules"] * (module_watts or np.nan) / 1000
-        return grades[GRADES].round(4)
 
 
 def _rule(entry: dict[str, Any]) -> Rule:

@@ -18,9 +18,9 @@ from ..errors import DataError, OptionError
 from ..options import TrainDetectorOptions
 from ..raster.source import Raster, open_thermal
 from ..raster.tiles import patch_around, read_tile
-from ..raster.vectors import quads, read_area, read_polygons
 from ..simulate.scenes import random_scene
 from ..simulate.textures import load_textures
+from ..vector import quads, read_area, read_polygons
 
 Scene = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A square float32 image, where it is valid, and the corners in pixels (N, 4, 2) of the modules that reach into it."""

@@ -20,10 +20,10 @@ from safetensors.torch import save
 
 from ..detectors.filters import PX_PER_M, WINDOW_PX, three_channels
 from ..detectors.maskrcnn import build_network
+from ..files import check_output
 from ..jobs import Summary
 from ..modelfile import header, write_model
 from ..options import TrainMaskRcnnOptions
-from ..output.geopackage import check_output
 from ..work import Progress
 from .labels import Scene, scene_source
 from .maskrcnn_weights import not_weights, starting_weights

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from ..detectors.net import PX_PER_M, load
+from ..files import check_output
 from ..jobs import Summary
 from ..options import TrainNetOptions
-from ..output.geopackage import check_output
 from ..work import Progress
 from .labels import SceneSource, scene_source
 from .muon import Muon

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from ..detectors import net
-from ..modules import sides
+from ..geometry.modules import sides
 
 # Targets have the net's channels, and after them how much each cell counts.
 WEIGHT = net.CHANNELS

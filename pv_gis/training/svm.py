@@ -18,10 +18,10 @@ from ..detectors.classical.descriptors import DEFAULT_DESCRIPTORS, describe
 from ..detectors.classical.svm import Svm, Svms, ramps
 from ..detectors.filters import PX_PER_M
 from ..errors import DataError
+from ..files import check_output
 from ..jobs import Summary
 from ..modelfile import write_model
 from ..options import TrainSvmOptions
-from ..output.geopackage import check_output
 from ..work import Progress
 from .labels import SceneSource, scene_source
 from .svm_examples import MODULE_KINDS, Kind, labelled_outlines

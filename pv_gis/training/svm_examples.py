@@ -10,8 +10,8 @@ from scipy.spatial import cKDTree
 
 from ..detectors.classical.contours import module_sized
 from ..detectors.classical.segments import find_segments
+from ..geometry.modules import outlines, points_in, sides
 from ..layout.evidence import MIN_SEEN
-from ..modules import outlines, points_in, sides
 from .labels import Scene
 
 # Between the two, an outline is neither right nor wrong, and is left out.

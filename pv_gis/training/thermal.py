@@ -14,10 +14,10 @@ from torch import nn
 from torch.nn import functional
 
 from ..errors import DataError
+from ..files import check_output
 from ..jobs import Summary
 from ..modelfile import save_onnx
 from ..options import TrainThermalOptions
-from ..output.geopackage import check_output
 from ..thermal.cause import CROP_SHAPE, HEALTHY, cause_probabilities
 from ..work import Progress
 from .muon import Muon

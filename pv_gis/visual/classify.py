@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..modules import Modules, sides, upright
+from ..alignment.rgb_shifts import RgbShifts
+from ..geometry.modules import Modules, sides, upright
 from ..raster.crops import batches, read_crops
 from ..raster.source import Raster
 from ..work import Work
 from .model import GOOD, NO_MODULE, SHIPPED_MODEL, FaultModel, Shape, is_tall, load_model, nearest_shape
-from .shifts import RgbShifts
 
 # A false alarm costs a site visit, so a module is called faulty only where `good` is this unlikely.
 MAX_GOOD_PROBABILITY = 0.25

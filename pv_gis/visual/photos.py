@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, OutputError
+from ..files import FORMULA, check_output, for_spreadsheets
 from ..jobs import Summary
 from ..options import ClassifyOptions
-from ..output.geopackage import check_output
-from ..report.sheets import FORMULA, for_spreadsheets
 from ..work import Progress, start_work
 from .model import NO_MODULE, fitted, load_model, nearest_shape
 

@@ -21,9 +21,9 @@ from pv_gis.detectors.classical.svm import read_svms
 from pv_gis.detectors.filters import clip_outliers
 from pv_gis.errors import ModelError
 from pv_gis.evaluate import score
+from pv_gis.geometry.modules import outlines
 from pv_gis.layout.find import find_modules
 from pv_gis.modelfile import header
-from pv_gis.modules import outlines
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import patch_around, read_tile
 from pv_gis.simulate.canvas import rotation

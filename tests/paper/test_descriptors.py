@@ -12,7 +12,7 @@ from pv_gis.detectors.classical.descriptors import BATCHED, DEFAULT_DESCRIPTORS,
 from pv_gis.detectors.classical.radiomics import by_pyradiomics, paper_descriptors
 from pv_gis.detectors.classical.svm import read_svms
 from pv_gis.detectors.classical.views import TEXTURE_VIEWS, make_views
-from pv_gis.modules import outlines
+from pv_gis.geometry.modules import outlines
 from pv_gis.simulate.scenes import random_scene
 
 

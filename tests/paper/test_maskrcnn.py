@@ -14,7 +14,7 @@ from pv_gis.cli import main
 from pv_gis.detectors import maskrcnn
 from pv_gis.errors import ModelError
 from pv_gis.evaluate import score
-from pv_gis.modules import outlines
+from pv_gis.geometry.modules import outlines
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import Tile, patch_around, read_tile
 from pv_gis.simulate.canvas import rotation

@@ -8,7 +8,7 @@ import pyogrio
 import pytest
 
 from pv_gis.simulate.files import write_thermal
-from pv_gis.simulate.rgb_module import random_style, render_module
+from pv_gis.simulate.rgb.module import random_style, render_module
 
 
 def test_inspect_gives_counts_layers_and_a_report(qgis, survey, plant, tmp_path):

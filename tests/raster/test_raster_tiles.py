@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from pyproj import Geod
 from raster_forms import NORTH_UP, UTM, write
 
-from pv_gis.raster import cells, pixels
+from pv_gis.geometry.frame import Frame
+from pv_gis.raster import block_cache, pixels
 from pv_gis.raster.crops import batches, read_crops
-from pv_gis.raster.frame import Frame
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import patch_around, plan_tiles, read_tile
 
@@ -128,11 +128,11 @@ def test_pass_on_several_threads_decodes_each_pixel_once(storage, tmp_path, deco
 
 
 def test_cache_keeps_to_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "CACHE_BYTES", 2 << 20)
+    monkeypatch.setattr(block_cache, "CACHE_BYTES", 2 << 20)
     raster = opened(tmp_path, noise(1500, 1500), Affine(0.0625, 0, 500_000, 0, -0.0625, 4_500_000), tiled=True)
     tile = read_tile(raster, patch_around(raster.bounds, 16, 0))
     np.testing.assert_allclose(tile.values[:1500, :1500], noise(1500, 1500), atol=1e-4)
-    assert sum(future.result()[0].nbytes for future in cells._cache.values()) <= 2 << 20
+    assert sum(future.result()[0].nbytes for future in block_cache._cache.values()) <= 2 << 20
 
 
 @pytest.mark.parametrize("side, sparse", [(100_000, True), (12_000, False)])

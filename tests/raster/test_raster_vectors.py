@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from pyproj import CRS
 from raster_forms import UTM
 
-from pv_gis import detect_panels
+from pv_gis import detect_panels, vector
 from pv_gis.errors import LayerError
-from pv_gis.raster import vectors
-from pv_gis.raster.frame import Frame
-from pv_gis.raster.vectors import quads, read_area, read_panels, read_polygons
+from pv_gis.geometry.frame import Frame
+from pv_gis.vector import quads, read_area, read_panels, read_polygons
 
 FRAME = Frame(CRS(UTM))
 X, Y = 500_000, 4_500_000
@@ -120,7 +119,7 @@ def test_wrong_layer_is_named(tmp_path, small_survey, monkeypatch):
     for words, path in cases.items():
         with pytest.raises(LayerError, match=f"{path.name}.*{words}"):
             read_panels(path, FRAME)
-    monkeypatch.setattr(vectors, "MAX_MODULES", 4)
+    monkeypatch.setattr(vector, "MAX_MODULES", 4)
     with pytest.raises(LayerError, match="limit is 4"):
         read_panels(layer(tmp_path / "many.gpkg"), FRAME)
 

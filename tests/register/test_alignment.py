@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plain_layouts import around, regular, within
 
+from pv_gis.alignment.layouts import align_given, fit_layouts, pair_modules, tilted_like
+from pv_gis.alignment.painting import Layout
 from pv_gis.errors import AlignmentError
+from pv_gis.geometry.modules import GIVEN, Modules
 from pv_gis.layout.address import address, locate
-from pv_gis.layout.match import align_given, fit_layouts, pair_modules, tilted_like
-from pv_gis.layout.paint import Layout
-from pv_gis.modules import GIVEN, Modules
 from pv_gis.simulate.plant import ORIGIN
 
 shifts = st.tuples(st.floats(-7, 7), st.floats(-7, 7)).map(np.array)

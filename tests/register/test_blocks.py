@@ -4,8 +4,8 @@ from plain_layouts import regular
 
 from pv_gis import detect_panels, inspect_plant
 from pv_gis.evaluate import match
+from pv_gis.simulate.appearance import Look
 from pv_gis.simulate.files import truth, write_thermal
-from pv_gis.simulate.look import Look
 from pv_gis.simulate.plant import furnish
 
 CORNERS = regular(rows=3, per_row=1, cols=60)

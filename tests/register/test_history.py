@@ -13,9 +13,9 @@ from plain_layouts import regular
 from pv_gis import detect_panels, inspect_plant
 from pv_gis.errors import AlignmentError, LayerError
 from pv_gis.evaluate import match
-from pv_gis.output.geopackage import read_layer
+from pv_gis.geopackage.access import read_layer
+from pv_gis.simulate.appearance import Look
 from pv_gis.simulate.files import truth, write_thermal
-from pv_gis.simulate.look import Look
 from pv_gis.simulate.plant import CRS, ORIGIN, furnish, make_plant
 from pv_gis.thermal.standard import SHIPPED
 

@@ -5,11 +5,11 @@ import pytest
 import shapely
 from plain_layouts import BLUE_ON_GRASS, around, draw_rgb, regular, within
 
+from pv_gis.alignment.rgb_shifts import AMBIGUOUS, NOT_COVERED, NOT_FOUND, rgb_shifts
+from pv_gis.geometry.modules import Modules
 from pv_gis.layout.address import locate
-from pv_gis.layout.footprint import read_footprint
-from pv_gis.modules import Modules
+from pv_gis.raster.footprint import read_footprint
 from pv_gis.raster.source import open_rgb, open_thermal
-from pv_gis.visual.shifts import AMBIGUOUS, NOT_COVERED, NOT_FOUND, rgb_shifts
 from pv_gis.work import Work
 
 SHIFT_M = np.array([3.1, -3.6])

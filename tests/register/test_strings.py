@@ -6,9 +6,9 @@ import shapely
 from plain_layouts import around, regular
 
 from pv_gis.errors import AlignmentError, LayerError
+from pv_gis.geometry.frame import Frame
+from pv_gis.geometry.modules import Modules
 from pv_gis.layout.address import locate
-from pv_gis.modules import Modules
-from pv_gis.raster.frame import Frame
 from pv_gis.register.strings import name_strings
 from pv_gis.simulate.plant import CRS
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pv_gis.modules import Modules
+from pv_gis.geometry.modules import Modules
 from pv_gis.options import InspectOptions
 from pv_gis.raster.source import open_thermal
 from pv_gis.simulate.files import write_thermal

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from surveyed import flown, true_modules, with_fault
 
 from pv_gis.errors import OptionError
+from pv_gis.findings.building import list_findings
+from pv_gis.findings.grading import grade
+from pv_gis.findings.pictures import add_pictures
+from pv_gis.geometry.frame import Frame
 from pv_gis.options import InspectOptions
-from pv_gis.raster.frame import Frame
-from pv_gis.register.findings import list_findings
 from pv_gis.register.layers import panels_of
-from pv_gis.register.pictures import add_pictures
 from pv_gis.simulate.plant import CRS, ORIGIN, make_plant
 from pv_gis.thermal.standard import PATTERNS, SHIPPED, load_standard
 from pv_gis.work import Work
@@ -94,7 +95,7 @@ def test_each_faulty_module_is_in_exactly_one_finding(runs):
     ],
 )
 def test_grades_are_the_standards(facts, coa, loss_kw):
-    grades = load_standard().grade(pd.DataFrame([facts]), 400)
+    grades = grade(pd.DataFrame([facts]), load_standard(), 400)
     np.testing.assert_allclose(grades.loc[0, ["coa", "loss_kw"]].to_numpy(float), [coa, loss_kw], atol=1e-3)
 
 

@@ -9,9 +9,9 @@ from hypothesis.extra.numpy import arrays
 from surveyed import assessed, flown, true_modules, with_fault
 
 from pv_gis.errors import OptionError
+from pv_gis.findings.building import list_findings
 from pv_gis.options import InspectOptions
 from pv_gis.raster.source import open_thermal
-from pv_gis.register.findings import list_findings
 from pv_gis.register.layers import panels_of
 from pv_gis.simulate.plant import make_plant
 from pv_gis.thermal.neighbours import quantiles, template

@@ -9,19 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pv_gis.alignment.rgb_shifts import RgbShifts
 from pv_gis.cli import main
 from pv_gis.errors import ModelError
+from pv_gis.geometry.modules import Modules
 from pv_gis.modelfile import SHIPPED
-from pv_gis.modules import Modules
 from pv_gis.raster.source import open_rgb
 from pv_gis.simulate.files import write_rgb
 from pv_gis.simulate.plant import make_plant
-from pv_gis.simulate.rgb_module import FAULT_CLASSES, random_style, render_module
-from pv_gis.simulate.rgb_views import close_up
+from pv_gis.simulate.rgb.module import FAULT_CLASSES, random_style, render_module
+from pv_gis.simulate.rgb.views import close_up
 from pv_gis.visual.classify import check_model, classify_modules, decide
 from pv_gis.visual.model import SHIPPED_MODEL, FaultModel
 from pv_gis.visual.photos import read_photo
-from pv_gis.visual.shifts import RgbShifts
 from pv_gis.work import Work, start_work
 
 

@@ -13,14 +13,15 @@ import torch
 import torchvision
 
 from pv_gis import inspect_plant
+from pv_gis.alignment.rgb_shifts import RgbShifts
 from pv_gis.cli import main
 from pv_gis.errors import ModelError
-from pv_gis.modules import Modules
+from pv_gis.geometry.modules import Modules
 from pv_gis.options import TrainFaultsOptions
 from pv_gis.raster.source import open_rgb
 from pv_gis.simulate.files import truth, write_rgb, write_thermal
 from pv_gis.simulate.plant import make_plant
-from pv_gis.simulate.rgb_module import FAULT_CLASSES
+from pv_gis.simulate.rgb.module import FAULT_CLASSES
 from pv_gis.training.faults import job, rendered, stacks
 from pv_gis.training.faults.augment import crop_view, paper_view, photo_view, view_counts
 from pv_gis.training.faults.backbones import extract, load_backbone
@@ -28,7 +29,6 @@ from pv_gis.training.faults.duplicates import find_scenes
 from pv_gis.training.faults.examples import from_raster
 from pv_gis.visual.classify import classify_modules
 from pv_gis.visual.model import load_model
-from pv_gis.visual.shifts import RgbShifts
 from pv_gis.work import Work, silent
 
 COLOURS = {"rust": (150, 70, 30), "snö": (220, 220, 230), "good": (30, 50, 130)}

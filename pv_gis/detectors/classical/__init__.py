@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit
 
-from ...layout.lattice import fit_lattice
-from ...layout.outliers import best_of_clashing
+from ...geometry.lattice import fit_lattice
+from ...geometry.modules import Modules
+from ...geometry.overlaps import best_of_clashing
 from ...modelfile import SHIPPED
-from ...modules import Modules
 from ...raster.tiles import Tile
 from ..base import Detections
 from ..filters import PX_PER_M

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ...modules import outlines, sides
+from ...geometry.modules import outlines, sides
 from ..filters import PX_PER_M
 
 # The paper's 100 px², less what a contour through the centres of the outermost pixels leaves out of a thin segment.

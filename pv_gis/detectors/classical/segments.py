@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ...modules import outlines, sides
+from ...geometry.modules import outlines, sides
 from ..filters import GAMMA, PX_PER_M, bilateral, clip_outliers, standardise
 from .contours import find_quadrilaterals, module_sized
 from .seams import seam_strength

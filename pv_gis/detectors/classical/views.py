@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...modules import sides, upright
+from ...geometry.modules import sides, upright
 from ..filters import MAX_OUTLIER_SHARE, OUTLIER_SIGMAS, sample
 
 # Every outline is resampled to one upright chip, so that descriptors ignore its angle and can be batched.

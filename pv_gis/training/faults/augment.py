@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ...simulate.rgb_views import develop
+from ...simulate.rgb.views import develop
 
 PAPER_VIEWS = 5  # it makes 525 pictures of 100
 CROP_VIEWS, MAX_VIEWS = 3, 8

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...errors import DataError, LayerError
-from ...modules import upright
+from ...geometry.frame import Frame
+from ...geometry.modules import upright
 from ...raster.crops import read_crops
-from ...raster.frame import Frame
 from ...raster.source import open_rgb
-from ...raster.vectors import quads, read_polygons
 from ...register.layers import SHIFT_COLUMNS
+from ...vector import quads, read_polygons
 from ...visual.classify import MIN_COVERED_SHARE, covered_share, crop_shape, crop_tasks
 from ...visual.model import Shape, fitted, nearest_shape
 from ...visual.photos import list_photos, other_formats, read_photo, unreadable

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
 from ...errors import OptionError
+from ...files import check_output
 from ...jobs import Summary
 from ...modelfile import save_onnx
 from ...options import TrainFaultsOptions
-from ...output.geopackage import check_output
 from ...visual.model import is_tall
 from ...work import Progress
 from .augment import crop_view, paper_view, photo_view, view_counts

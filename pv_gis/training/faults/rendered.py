@@ -15,8 +15,8 @@ from ...errors import DataError
 from ...jobs import Summary
 from ...modelfile import save_onnx
 from ...options import TrainFaultsOptions
-from ...simulate.rgb_module import FAULT_CLASSES
-from ...simulate.rgb_views import Photos, aerial_crop, close_up
+from ...simulate.rgb.module import FAULT_CLASSES
+from ...simulate.rgb.views import Photos, aerial_crop, close_up
 from ...visual.model import NO_MODULE, Shape, fitted, nearest_shape
 from ...visual.photos import list_photos, read_photo, unreadable
 from ...work import Progress

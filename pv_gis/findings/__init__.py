@@ -1,0 +1,1 @@
+"""Building, grading and picturing the things to act on."""

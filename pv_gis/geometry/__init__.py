@@ -1,0 +1,1 @@
+"""Modules as arrays, the frame of metres, overlaps and lattices."""

@@ -1,0 +1,133 @@
+"""All-or-nothing writes to a GeoPackage that other programs may have open, and the ways in which they fail."""
+
+from __future__ import annotations
+
+import glob
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import LayerError, OutputError
+from ..files import DISK_FULL, explained_os_errors
+
+T = TypeVar("T")
+
+# Long enough for another run to finish writing a large plant.
+LOCK_WAIT_S = 20.0
+_SIDECARS = ("-journal", "-wal", "-shm")
+_LOCKED = "is locked by another program. Save your edits in QGIS or close it there, and run again."
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_LOCKED: _LOCKED,
+    sqlite3.SQLITE_FULL: DISK_FULL,
+    sqlite3.SQLITE_IOERR: "is on a disk that is full or has failed. Free some space, or choose another place.",
+    sqlite3.SQLITE_READONLY: "is read-only. Make it writable, or choose another name.",
+    sqlite3.SQLITE_CANTOPEN: "can't be opened. Check its permissions, or choose another file.",
+    sqlite3.SQLITE_NOTADB: "is not a GeoPackage. Choose another file.",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Restore it from a backup, or choose another file.",
+}
+
+
+@contextmanager
+def explained(path: Path, error_type: type[OutputError | LayerError]) -> Iterator[None]:
+    """Turns SQLite's and the system's errors into one that names the file, the cause and the remedy."""
+    try:
+        with explained_os_errors(path, error_type):
+            yield
+    except sqlite3.Error as error:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        cause = _CAUSES.get(primary_code, f"can't be used ({error}). Choose another file.")
+        raise error_type(f"{path} {cause}") from error
+
+
+def connect(path: Path, wait_s: float) -> closing[sqlite3.Connection]:
+    """A connection that begins no transaction by itself. Closing it undoes an unfinished one."""
+    return closing(sqlite3.connect(path, timeout=wait_s, isolation_level=None))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view of a file."""
+    if not path.is_file():
+        raise LayerError(f"{path} does not exist. Give a GeoPackage that PV Inspection wrote.")
+    with explained(path, LayerError), connect(path, LOCK_WAIT_S) as db:
+        db.execute("PRAGMA query_only = ON")
+        db.execute("BEGIN")
+        yield db
+
+
+def _remove_abandoned_drafts(path: Path) -> None:
+    """A draft that can be locked has no writer any more: its run was killed."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
+        try:
+            with connect(draft, 0) as db:
+                db.execute("PRAGMA journal_mode = OFF")
+                db.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                continue
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _create(path: Path, write: Callable[[sqlite3.Connection], T]) -> T:
+    """Write a draft beside the file, and give it the file's name once it is whole."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        with connect(draft, LOCK_WAIT_S) as db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute("BEGIN EXCLUSIVE")
+            written = write(db)
+            db.execute("COMMIT")
+        if path.exists():
+            raise FileExistsError(path)
+        for suffix in _SIDECARS:  # SQLite would apply the log of a deleted namesake to the new file
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        draft.rename(path)
+        return written
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _update(path: Path, write: Callable[[sqlite3.Connection], T]) -> T:
+    """Change the file in place, since renaming over one that QGIS has open corrupts it.
+
+    The change goes through a write-ahead log. A rollback journal is as safe, but after a crash it makes the file
+    unreadable to GDAL until some program has opened it for writing.
+    """
+    with connect(path, LOCK_WAIT_S) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        in_log_mode = db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+        if not in_log_mode:
+            # Alone in the file, SQLite needs no shared memory for the log, which network drives lack.
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        db.execute("ROLLBACK")
+        try:
+            if not in_log_mode:
+                db.execute("PRAGMA journal_mode = MEMORY")  # for the switch itself, which changes two bytes
+                if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
+                    db.execute("PRAGMA journal_mode = DELETE")
+            db.execute("BEGIN IMMEDIATE")
+            written = write(db)
+            db.execute("COMMIT")
+            return written
+        finally:
+            # Back to one self-contained file, unless QGIS is using the log as well.
+            with suppress(sqlite3.OperationalError):
+                db.rollback()
+                db.execute("PRAGMA busy_timeout = 0")
+                db.execute("PRAGMA journal_mode = MEMORY")
+
+
+def commit(path: Path, write: Callable[[sqlite3.Connection], T]) -> T:
+    """Run `write` on the file, new or not, so that all of its changes are stored or none."""
+    with explained(path, OutputError):
+        target = path.resolve()
+        _remove_abandoned_drafts(target)
+        if not target.exists():
+            with suppress(FileExistsError):  # another run got there first
+                return _create(target, write)
+        return _update(target, write)

@@ -1,0 +1,1 @@
+"""A simulated plant as an RGB camera sees it."""

@@ -1,0 +1,1 @@
+"""A simulated plant as a thermal camera sees it."""

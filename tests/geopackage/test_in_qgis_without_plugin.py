@@ -1,0 +1,76 @@
+import base64
+import itertools
+import json
+import subprocess
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from registers import PICTURE, edit, kept, stored, survey, validate
+
+from pv_gis.geopackage.access import write_result
+from pv_gis.geopackage.symbols import THERMAL_COLOURS
+
+HERE = Path(__file__).parent
+# Machado, Oliveira and Fernandes (2009), full severity, for linear RGB.
+COLOUR_BLINDNESS = {
+    "protanopia": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deuteranopia": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    path = tmp_path_factory.mktemp("qgis") / "plant.gpkg"
+    write_result(survey(), path)
+    edit(path, "UPDATE findings SET coa = 3, thermal_cause = '<img src=x>' WHERE fid = 1")
+    done = subprocess.run(
+        [HERE.parents[1] / "run", "python", HERE / "in_qgis.py", path], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return path, json.loads(done.stdout.splitlines()[-1])
+
+
+def test_the_map_reads_from_the_whole_plant_down_to_one_module(session):
+    seen = session[1]
+    assert seen["plant"] == {"colour": [0xCC, 0x33, 0x11], "labels": []}, "a safety matter's marker lies on top"
+    assert seen["table"]["colour"] == pytest.approx([0.9 * 0xE6, 0.9 * 0x9F, 0], abs=2)
+    assert {"T001", "T002"} == set(seen["table"]["labels"])
+    assert "hot spot" in seen["module"]["labels"]
+    assert seen["close"]["colour"] == [0, 0, 0], "the image under a module shows"
+    assert "T001-1-04" in seen["close"]["labels"]
+
+
+def test_the_form_shows_the_picture_and_keeps_text_as_text(session):
+    (card,) = session[1]["card"]
+    assert base64.b64encode(PICTURE).decode() in card
+    assert card.count("<img") == 1
+    assert "&lt;img src=x" in card
+    assert session[1]["alias"] == "Highest temperature (°C)"
+
+
+def test_runs_and_edits_interleave_while_qgis_has_the_file_open(session):
+    path, seen = session
+    assert (seen["modules after a run"], seen["modules after a run while editing"], seen["saved"]) == (60, 80, True)
+    findings = stored(path, "findings")
+    assert findings.verdict.fillna("").tolist() == ["rejected", "", "", "confirmed"]
+    drawn = findings.iloc[-1]
+    assert (drawn.source, drawn.finding_id[:2]) == ("user", "U-")
+    assert (drawn.lat, drawn.lon) == pytest.approx((45.1535, 15.0), abs=1e-4)
+    assert len(stored(path, "panels")) == 100
+    assert not kept(path)
+    validate(path)
+
+
+def test_a_default_style_that_the_user_saved_stays_the_default(session):
+    assert session[1]["opacity"] == 0.25
+
+
+@pytest.mark.parametrize("kind", COLOUR_BLINDNESS)
+def test_thermal_classes_stay_apart_under_colour_blindness(kind):
+    colours = np.array([list(bytes.fromhex(colour[1:])) for colour in THERMAL_COLOURS.values()]) / 255
+    seen = np.clip(colours**2.2 @ np.transpose(COLOUR_BLINDNESS[kind]), 0, 1)
+    lab = cv2.cvtColor(seen[None].astype(np.float32), cv2.COLOR_LRGB2Lab)[0]
+    assert min(np.linalg.norm(one - other) for one, other in itertools.combinations(lab, 2)) > 12
