@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -24,10 +24,14 @@ BORDER_M = 0.1
 
 @dataclass(frozen=True)
 class Found:
-    """Modules without addresses, and the ground that was searched for them."""
+    """Modules without addresses, and the ground that was searched for them.
+
+    `unmapped` holds polygons, in the frame's metres, that look like modules where none could be outlined.
+    """
 
     modules: Modules
     footprint: shapely.Geometry
+    unmapped: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
 
 
 def _detect_in(raster: Raster, detector: Detector, patch: Patch) -> tuple[Detections, shapely.Geometry]:
