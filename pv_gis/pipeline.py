@@ -71,6 +71,7 @@ def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: In
         shifts = rgb_shifts(inputs.rgb, modules, layout.blocks.footprint, work)
         panels = panels.assign(**classify_modules(inputs.rgb, modules, shifts, options.fault_model, work))
     findings = list_findings(panels, modules, thermal[0].frame, options)
+    panels = panels.drop(columns="maybe_seam", errors="ignore")  # It describes a finding, not a module.
     findings = add_pictures(findings, panels, modules, thermal, inputs.rgb, shifts, work)
     tables = tables_of(panels, shifts.shift_m if shifts else None)
     return Result(panels, tables, findings, run | {"standard": load_standard(options.standard).text}, tuple(notes))

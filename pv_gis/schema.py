@@ -45,7 +45,7 @@ COLUMNS = {
     "cell_delta_t_k": Column("REAL", "ΔT over the hottest cell (K)", 2),
     "spot_excess": Column("REAL", "Highest spot above its surroundings", 2),
     "area_excess": Column("REAL", "Warmest area above its neighbours", 2),
-    "substrings": Column("INTEGER", "Warm substrings"),
+    "substrings": Column("REAL", "Warm substrings", 2),
     "irradiance_w_m2": Column("REAL", "Irradiance (W/m²)", 1),
     "good_view": Column("BOOLEAN", "Seen well"),
     "thermal_note": Column("TEXT", "Why no thermal pattern"),
@@ -123,7 +123,8 @@ LAYERS = {
     "findings": (
         *("finding_id", "class", "coa", "verdict", "status", "note", "panel_id", "table_id", "inverter", "string_id"),
         *("extent", "modules", "tables", "substrings", "source", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k"),
-        *("t_max_c", "thermal_cause", "fault_class", "fault_confidence", "detected_class", "maybe_seam"),
+        *("t_max_c", "spot_excess", "thermal_class", "thermal_cause", "fault_class", "fault_confidence"),
+        *("detected_class", "maybe_seam"),
         *("loss_kw", "loss_modules", "action", "history", "resolved_earlier", "lat", "lon"),
         *("thermal_picture", "rgb_picture"),
     ),

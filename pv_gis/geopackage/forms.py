@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element  # XML is only written, never parsed  # nosec B405
 
 from ..schema import COLUMNS, DRAWN, HISTORY, KEYS, LAYERS, PICTURES, STATUSES, VERDICTS
+from ..thermal.standard import CAUSES
 from .qml import node, option
 from .symbols import RGB_HATCHING, SEVERITIES, THERMAL_COLOURS, in_words
 from .table import FID
@@ -56,7 +57,9 @@ _DROP_DOWNS = {
     "status": _choices(STATUSES, "—"),
     "history": _choices(HISTORY, "—"),
     "coa": {"—": _NULL} | {f"{coa}: {text.lower()}": str(coa) for coa, text in SEVERITIES.items()},
-    "class": _choices((*(name for name in THERMAL_COLOURS if name != "glint"), *RGB_HATCHING, "missing", "other"), "—"),
+    "class": _choices(
+        (*(name for name in THERMAL_COLOURS if name != "glint"), *CAUSES, *RGB_HATCHING, "missing", "other"), "—"
+    ),
     "thermal_class": _choices(("normal", *THERMAL_COLOURS), "—"),
 }
 

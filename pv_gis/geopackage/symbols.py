@@ -33,6 +33,8 @@ RGB_HATCHING = {
     "snail_trail": "vertical",
     "soiling": "dense6",
 }
+# Findings that a gardener mends, and not an electrician, are tinted as well as flagged.
+CAUSE_COLOURS = {"vegetation": "#117733", "shading": "#555555"}
 SEVERITIES = {3: "Safety matter", 2: "Have it checked", 1: "No abnormality"}
 
 
@@ -122,6 +124,10 @@ def findings() -> list[Element]:
     settled = "history IS 'resolved'"
     live = f"NOT {rejected} AND NOT {settled}"
     rules = [
+        *(
+            Rule(in_words(name), f"{live} AND \"class\" = '{name}'", (_fill(colour, 0.8, colour, 0.2, 0.2),))
+            for name, colour in CAUSE_COLOURS.items()
+        ),
         Rule(f"{SEVERITIES[3]} (CoA 3)", f"{live} AND coa = 3", _flag("equilateral_triangle", "#CC3311", WHITE, 5.6)),
         Rule(f"{SEVERITIES[2]} (CoA 2)", f"{live} AND coa = 2", _flag("circle", "#F0E442", BLACK, 3.0)),
         Rule(f"{SEVERITIES[1]} (CoA 1)", f"{live} AND coa = 1", _flag("circle", WHITE, BLACK, 2.0)),

@@ -23,6 +23,7 @@ ADDRESS = ["panel_id", "table_id", "inverter", "string_id", "lat", "lon"]
 PANEL_COLUMNS = [*ADDRESS, "finding_id", "presence", "thermal_class", "good_view", "fault_class", "fault_note"]
 # Giving a finding one of these classes rejects it.
 NO_FAULT = ("normal", "glint", "good")
+GRAVEST_FIRST = ["coa", "loss_modules", "delta_t_k", "spot_excess"]
 
 
 @dataclass(frozen=True)
@@ -155,5 +156,5 @@ def register_of(
         panels = _linked(panels, findings, under)
     # A finding without a class of abnormality is not yet known to be harmless.
     order = findings.assign(coa=findings["coa"].astype(float).fillna(1.5))
-    order = order.sort_values(["coa", "loss_modules", "delta_t_k", "finding_id"], ascending=[False, False, False, True])
+    order = order.sort_values([*GRAVEST_FIRST, "finding_id"], ascending=[False] * len(GRAVEST_FIRST) + [True])
     return Register(path, run, standard, frame, panels, tables, findings.loc[order.index].reset_index(drop=True))

@@ -13,6 +13,7 @@ from ..schema import HISTORY
 from .content import Register
 from .formatting import SEVERITIES, records, render, words
 from .plant_map import draw_map
+from .totals import losses, spots_without_temperatures
 
 # Enough to show each different reason, and few enough to read.
 MAX_REASONS = 6
@@ -30,9 +31,13 @@ def _listed(run: dict[str, Any], name: str) -> list[Any]:
 
 
 def _totals(findings: pd.DataFrame) -> dict[str, Any]:
-    losses = findings[["loss_kw", "loss_modules"]].sum(min_count=min(len(findings), 1))
     counts = {coa: int((findings["coa"].fillna(0) == (coa or 0)).sum()) for coa in SEVERITIES}
-    return {"findings": len(findings), "modules": int(findings["modules"].fillna(1).sum()), "coa": counts, **losses}
+    return {
+        "findings": len(findings),
+        "modules": int(findings["modules"].fillna(1).sum()),
+        "coa": counts,
+        **losses(findings),
+    }
 
 
 def _by(findings: pd.DataFrame, column: str) -> list[dict[str, Any]]:
@@ -69,6 +74,8 @@ def _limits(register: Register, irradiance: list[Any]) -> list[str]:
     limits = register.standard.shortfalls(values, run["gsd_m"] or 0)
     if not values:
         limits.append("The irradiance was not given: ΔT is not normalised, and is graded as it was measured.")
+    if warning := spots_without_temperatures(findings):
+        limits.append(warning)
     if not run["module_watts"]:
         limits.append("The modules' rated power was not given, so losses are in modules' worth and not in kW.")
     if unknown := findings["loss_modules"].isna().sum():

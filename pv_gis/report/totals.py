@@ -5,6 +5,9 @@ from __future__ import annotations
 import pandas as pd
 
 from ..jobs import Summary
+from ..schema import DRAWN
+
+SPOTS = ("hot_spot", "multi_hot_spot")
 
 
 def counted(count: float, noun: str) -> str:
@@ -15,13 +18,53 @@ def by_value(column: pd.Series) -> str:
     return ", ".join(f"{count:,} {str(value).replace('_', ' ')}" for value, count in column.value_counts().items())
 
 
+def awaits_monitoring(findings: pd.DataFrame) -> pd.Series:
+    """Which findings may be a seam or a cloud and are not confirmed. Their loss stands beside the total, not in it."""
+    return findings["maybe_seam"].isin([True]) & ~findings["verdict"].isin(["confirmed"])
+
+
+def losses(findings: pd.DataFrame) -> dict[str, float]:
+    """Sum `loss_kw` and `loss_modules`, and apart from them `possible_loss_kw` and `possible_loss_modules`.
+
+    A sum is NaN where there are findings and none has that figure.
+    """
+    doubtful = awaits_monitoring(findings)
+    totals = {}
+    for name in ("loss_kw", "loss_modules"):
+        loss = findings[name].astype(float)
+        is_known = loss.notna().any() or findings.empty
+        totals[name] = float(loss[~doubtful].sum()) if is_known else float("nan")
+        totals[f"possible_{name}"] = float(loss[doubtful].sum()) if is_known else float("nan")
+    return totals
+
+
+def spots_without_temperatures(findings: pd.DataFrame) -> str | None:
+    """The warning that is due where hot spots could not be graded."""
+    is_spot = findings["class"].isin(SPOTS) | findings["thermal_class"].isin(SPOTS)
+    count = int((is_spot & findings["delta_t_k"].isna() & ~findings["source"].isin([DRAWN])).sum())
+    if not count:
+        return None
+    return (
+        f"Without temperatures, {counted(count, 'finding')} with hot spots can't be graded, and may be safety matters."
+    )
+
+
 def summarise_findings(facts: pd.DataFrame) -> Summary:
     """Of the findings that count: neither rejected nor resolved."""
     counts: dict[str, float] = {"findings": len(facts), "safety_findings": int(facts["coa"].isin([3]).sum())}
     lines = [f"{counted(len(facts), 'finding')}: {by_value(facts['class'])}." if len(facts) else "No findings."]
     if counts["safety_findings"]:
         lines.append(f"Safety matters among them: {counts['safety_findings']:,}.")
+    if warning := spots_without_temperatures(facts):
+        lines.append(warning)
+    lost, doubtful = losses(facts), int(awaits_monitoring(facts).sum())
+    possible = f"the power of {lost['possible_loss_modules']:,.0f} modules"
     if facts["loss_kw"].notna().any():
-        counts["loss_kw"] = round(float(facts["loss_kw"].sum()), 3)
-        lines.append(f"Estimated power lost: {counts['loss_kw']:,.2f} kW.")
+        counts["loss_kw"] = round(lost["loss_kw"], 3)
+        lines.append(f"Estimated power lost: {lost['loss_kw']:,.2f} kW.")
+        if doubtful:
+            counts["possible_loss_kw"] = round(lost["possible_loss_kw"], 3)
+            possible = f"{lost['possible_loss_kw']:,.2f} kW"
+    if doubtful:
+        lines.append(f"Not counted until confirmed: {possible} in {counted(doubtful, 'finding')} that may be a seam.")
     return Summary(lines, counts)

@@ -14,6 +14,9 @@ from ..errors import OptionError
 
 SHIPPED = Path(__file__).with_name("standard.toml")
 PATTERNS = ("hot_spot", "multi_hot_spot", "substring", "patchwork", "warm_module", "warm_string", "junction_box")
+CAUSES = ("vegetation", "shading")  # classes of findings that are named for what warms the modules
+_NUMBERS = ("min_irradiance_w_m2", "max_gsd_m", "area_exponent", "spot_exponent", "safety_cell_k", "safety_max_c")
+_INHERITED_KEYS = ("safety_cell_k", "safety_max_c", "safety_action")
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,18 @@ class Standard:
     max_gsd_m: float
     area_exponent: float
     spot_exponent: float
+    safety_cell_k: float
+    safety_max_c: float
+    safety_action: str
     rules: tuple[Rule, ...]
+
+    def rules_of(self, kind: str) -> list[Rule]:
+        """A class's rules, from the coolest to the hottest."""
+        return [rule for rule in self.rules if rule.kind == kind]
 
     def least_k(self, pattern: str) -> float:
         """The normalised ΔT from which a pattern counts."""
-        return min(rule.from_k for rule in self.rules if rule.kind == pattern)
+        return min(rule.from_k for rule in self.rules_of(pattern))
 
     def shortfalls(self, irradiance_w_m2: Sequence[float], gsd_m: float) -> list[str]:
         """A sentence for each flight block's irradiance, and for a pixel size, that the standard doesn't accept."""
@@ -74,15 +84,24 @@ def _rule(entry: dict[str, Any]) -> Rule:
     return rule
 
 
+def _with_inherited(table: dict[str, Any]) -> dict[str, Any]:
+    """Complete a table from the shipped one, so that an older table knows newer classes and safety limits."""
+    shipped = tomllib.loads(SHIPPED.read_text(encoding="utf-8"))
+    own_classes = {entry["class"] for entry in table["rules"]}
+    inherited_rules = [entry for entry in shipped["rules"] if entry["class"] not in (*own_classes, *PATTERNS)]
+    inherited_keys = {key: shipped[key] for key in _INHERITED_KEYS}
+    return inherited_keys | table | {"rules": [*table["rules"], *inherited_rules]}
+
+
 def parse_standard(text: str, source: Path) -> Standard:
     """The table in `text`. An error names `source`."""
     try:
-        table = tomllib.loads(text)
+        table = _with_inherited(tomllib.loads(text))
         rules = tuple(sorted(map(_rule, table["rules"]), key=lambda rule: rule.from_k))
         if absent := set(PATTERNS) - {rule.kind for rule in rules}:
             raise ValueError(f"it has no rule for {min(absent)}")
-        numbers = ("min_irradiance_w_m2", "max_gsd_m", "area_exponent", "spot_exponent")
-        return Standard(text, str(table["name"]), rules=rules, **{name: float(table[name]) for name in numbers})
+        numbers = {name: float(table[name]) for name in _NUMBERS}
+        return Standard(text, str(table["name"]), safety_action=str(table["safety_action"]), rules=rules, **numbers)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise OptionError(f"{source} is not a table of thresholds: {cause}. Start from a copy of {SHIPPED}.") from error
