@@ -12,7 +12,8 @@ from typing import Any
 
 from .errors import ModelError, OutputError
 
-FORMAT_VERSION = 1
+# The newest format that this release reads. A file is written in the oldest one that can hold it.
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent / "models"
 HEADER_KEY = "pv_gis"
 KINDS = {
@@ -26,9 +27,9 @@ GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider")
 _loading = threading.Lock()
 
 
-def header(kind: str, **facts: Any) -> dict[str, str]:
+def header(kind: str, format_version: int = 1, **facts: Any) -> dict[str, str]:
     """The text metadata that a model file carries. `facts` is whatever its kind needs beside the weights."""
-    return {HEADER_KEY: json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **facts})}
+    return {HEADER_KEY: json.dumps({"kind": kind, "format_version": format_version, **facts})}
 
 
 def unusable(path: Path, kind: str) -> ModelError:

@@ -12,58 +12,28 @@ import numpy as np
 from ..geometry.modules import Modules, outlines, points_in
 from ..modelfile import SHIPPED, load_onnx
 from .base import Detections
+from .net_input import STRIDE, net_input
 
 if TYPE_CHECKING:
     from ..raster.tiles import Tile
 
 PX_PER_M = 16
-STRIDE = 4
+# Format 1 has no context among its inputs, and no TABLE among its channels.
+NET_FORMAT = 2
 # As far as contrast, the net and decoding together look from a centre, so that no border changes an outline.
-HALO_M = 7.0
+HALO_M = 9.0
 # The net's channels. A module's sides have no natural order, so any one order jumps at some angle. There are two
 # sets, which jump 45° apart, and UPRIGHT says which is far from its jump. Lengths are metres, with y down.
 CENTRE, SURFACE, UPRIGHT = range(3)
 OFFSET, UPRIGHT_SIDES, DIAGONAL_SIDES = slice(3, 5), slice(5, 9), slice(9, 13)
-CHANNELS = 13
-
-# Contrast is taken in bands, which stay in the processor's cache and keep a tile's memory small.
-BAND_PX = 256
-CONTRAST_REACH_PX = 24
+TABLE = 13
+CHANNELS = 14
 
 MIN_CENTRE = 0.3
 MIN_CONFIDENCE = 0.5
 MIN_SIDE_M = 0.3
 HINT_SURFACE = 0.5
 _AROUND = np.indices((3, 3)).reshape(2, -1) - 1
-
-
-def _contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    weight = None if valid.all() else valid.astype(np.float32)
-    shares = {} if weight is None else {size: np.maximum(cv2.blur(weight, (size, size)), 1e-6) for size in (5, 17, 25)}
-
-    def mean(image: np.ndarray, size: int) -> np.ndarray:
-        blurred = cv2.blur(image, (size, size))
-        return blurred if weight is None else blurred / shares[size] * weight
-
-    channels = np.empty((2, *values.shape), np.float32)
-    fine, coarse = np.subtract(values, mean(values, 5), out=channels[0]), values - mean(values, 25)
-    fine_size, coarse_size = np.abs(fine), np.abs(coarse)
-    # The floor is above float32's rounding, which would else look like texture on a saturated table.
-    coarse_scale = mean(coarse_size, 25) + cv2.addWeighted(np.abs(values), 1e-5, values, 0, 1e-6)
-    fine_scale = cv2.scaleAdd(coarse_scale, 0.03, mean(fine_size, 17))
-    # Each saturates at ±3, so that a hot spot or a shadow's edge doesn't drown a faint seam.
-    np.divide(fine, cv2.scaleAdd(fine_size, 1 / 3, fine_scale), out=channels[0])
-    np.divide(coarse, cv2.scaleAdd(coarse_size, 1 / 3, coarse_scale), out=channels[1])
-    return channels
-
-
-def contrast(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The net's input, (2, H, W): fine and coarse local contrast, which no unit, gain or drift changes."""
-    channels = np.empty((2, *values.shape), np.float32)
-    for top in range(0, len(values), BAND_PX):
-        rows = slice(max(top - CONTRAST_REACH_PX, 0), top + BAND_PX + CONTRAST_REACH_PX)
-        channels[:, top : top + BAND_PX] = _contrast(values[rows], valid[rows])[:, top - rows.start :][:, :BAND_PX]
-    return channels
 
 
 def _probability(logit: np.ndarray) -> np.ndarray:
@@ -118,7 +88,8 @@ class NetDetector:
 
     def _maps(self, tile: Tile) -> np.ndarray:
         session, _ = load_onnx(self.model, "net")
-        return session.run(None, {"contrast": contrast(tile.values, tile.valid)[None]})[0][0]
+        offered = net_input(tile.values, tile.valid).as_batch()
+        return session.run(None, {wanted.name: offered[wanted.name] for wanted in session.get_inputs()})[0][0]
 
     def detect(self, tile: Tile) -> Detections:
         maps = self._maps(tile)

@@ -18,12 +18,9 @@ from ..errors import DataError, OptionError
 from ..options import TrainDetectorOptions
 from ..raster.source import Raster, open_thermal
 from ..raster.tiles import patch_around, read_tile
-from ..simulate.scenes import random_scene
+from ..simulate.scenes import Scene, random_scene
 from ..simulate.textures import load_textures
 from ..vector import quads, read_area, read_polygons
-
-Scene = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""A square float32 image, where it is valid, and the corners in pixels (N, 4, 2) of the modules that reach into it."""
 
 SceneSource = Callable[[np.random.Generator, int, float], Scene]
 """Draws a scene, given its side in pixels and its pixels per metre."""
@@ -74,7 +71,7 @@ class LabelledRaster:
         if self.area is not None:
             valid &= shapely.contains_xy(self.ground, places[..., 0], places[..., 1])
         shown = self._index.query(shapely.Polygon(places[[0, 0, -1, -1], [0, -1, -1, 0]]), "intersects")
-        return image * valid, valid, tile.to_pixels(self.corners[np.sort(shown)]) @ turn.T + shift
+        return Scene(image * valid, valid, tile.to_pixels(self.corners[np.sort(shown)]) @ turn.T + shift)
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ class LabelledScenes:
                 labelled = self._choose(rng, [labelled.ground.area for labelled in self.rasters])
                 centre = rng.uniform(*np.reshape(labelled.ground.bounds, (2, 2)))
             scene = labelled.scene(centre, rng.uniform(0, 360), size_px, px_per_m)
-            if scene[1].mean() > MIN_VALID_SHARE:
+            if scene.valid.mean() > MIN_VALID_SHARE:
                 return scene
         raise DataError(f"{self.rasters[0].raster.path} has hardly any data around its labels. Label a larger area.")
 

@@ -25,7 +25,8 @@ from ..jobs import Summary
 from ..modelfile import header, write_model
 from ..options import TrainMaskRcnnOptions
 from ..work import Progress
-from .labels import Scene, scene_source
+from ..simulate.scenes import Scene
+from .labels import scene_source
 from .maskrcnn_weights import not_weights, starting_weights
 
 DEFAULT_STEPS = 2000
@@ -66,7 +67,7 @@ TRAINING_SETTINGS = {
 
 def augmented_example(scene: Scene, crop_px: int) -> dict[str, Any]:
     """A random crop of a scene with the paper's augmentation, as Detectron2 takes it."""
-    image, valid, corners = scene
+    image, valid, corners = scene.image, scene.valid, scene.corners
     columns, rows = corners.mean(axis=1).astype(int).clip(0, len(valid) - 1).T
     corners = corners[valid[rows, columns]]
     sample = transforms.AugInput(three_channels(image, valid))

@@ -60,7 +60,7 @@ def collect(draw_scene: SceneSource, scenes: int, names: Sequence[str], seed: in
         progress("Describing segments", index / scenes)
         scene = draw_scene(rng, SCENE_PX, PX_PER_M)
         corners, kind = labelled_outlines(scene, rng)
-        descriptors.append(np.nan_to_num(describe(scene[0], corners, names)))
+        descriptors.append(np.nan_to_num(describe(scene.image, corners, names)))
         kinds.append(kind)
     scene_of = np.repeat(np.arange(scenes), [len(kind) for kind in kinds])
     return Examples(names, np.concatenate(descriptors), np.concatenate(kinds), scene_of)

@@ -12,7 +12,7 @@ from ..detectors.classical.contours import module_sized
 from ..detectors.classical.segments import find_segments
 from ..geometry.modules import outlines, points_in, sides
 from ..layout.evidence import MIN_SEEN
-from .labels import Scene
+from ..simulate.scenes import Scene
 
 # Between the two, an outline is neither right nor wrong, and is left out.
 MIN_MODULE_IOU, MAX_OTHER_IOU = 0.72, 0.56
@@ -59,7 +59,7 @@ def _proposals(truth: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
 
 def labelled_outlines(scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Outlines in the scene's pixels, and the `Kind` of each."""
-    image, valid, truth = scene
+    image, valid, truth = scene.image, scene.valid, scene.corners
     padded = np.pad(valid, 1)
     segments = find_segments(image, valid)
     picked = []

@@ -47,6 +47,7 @@ def make_face(look: Look, size_m: tuple[float, float], gsd_m: float) -> ModuleFa
     body += look.box_k * boxes - look.cell_gap_k * np.outer(*cell_gaps)
     lengthwise = look.midline_k * gain * bell(down, sigma) + look.slope_k * _DOWN
     body += (lengthwise + look.rail_k * bell(np.abs(_DOWN) - 0.25, 0.04))[:, None]
+    body += look.side_slope_k * _ACROSS
     ends = np.array([[-0.5], [0.5]])
     long_seams = look.long_seam_k * gain * bell(across - ends * width, sigma)
     short_seams = look.short_seam_k * gain * bell(down - ends * length, sigma)

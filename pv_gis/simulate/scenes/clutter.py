@@ -1,40 +1,28 @@
-"""Things that a detector could take for modules: roofs, fences, pipework, cabinets, cars and crop rows."""
+"""Things that a detector could take for modules: roofs, pipework, cabinets, cars and switchyards."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 
-from ..geometry.modules import outlines
-from .canvas import View, bar, bell, log_uniform, rotation
+from ...geometry.modules import outlines
+from ..canvas import View, bar, log_uniform, rotation
+from .roofs import add_roof, stripes
 
 
-def _stripes(rng: np.random.Generator, count: float, size: int) -> np.ndarray:
-    phase = (np.arange(size) * count / size + rng.random()) % 1 - 0.5
-    return bell(phase, max(rng.uniform(0.04, 0.3), 0.6 * count / size))
-
-
-def _roof(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
-    """Ribbed sheet, tiles, paving or a flat membrane."""
-    size_m = rng.uniform(3, 18, 2)
-    width, height = (size_m / 0.04).astype(int)
-    # Long ribs may be as far apart as modules are. Tiles and slabs are smaller or larger than any module.
-    crossed = rng.random() < 0.35
-    pitch_m = rng.choice([rng.uniform(0.2, 0.5), rng.uniform(2.8, 5)]) if crossed else log_uniform(rng, 0.18, 1.3)
-    if not crossed and pitch_m > 0.5:
-        size_m[1] = max(size_m[1], 4.5)
-    pattern = np.tile(_stripes(rng, size_m[0] / pitch_m, width), (height, 1))
-    if crossed:
-        pattern = np.maximum(pattern, _stripes(rng, size_m[1] / pitch_m * rng.uniform(0.7, 1.2), height)[:, None])
-    stains = cv2.resize(rng.standard_normal((12, 12), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
-    roof = image.mean() + rng.normal(0, 6) + pattern * rng.normal(0, 3) + stains * log_uniform(rng, 0.05, 1)
-    roof[height // 2 :] += rng.choice([0, rng.normal(0, 3)]) * (size_m[1] > 8)
-    view.paste(image, roof.astype(np.float32), outlines(centre[None], axes * size_m[:, None])[0])
-
-
-def _boxes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+def add_boxes(
+    image: np.ndarray,
+    view: View,
+    rng: np.random.Generator,
+    centre: np.ndarray,
+    axes: np.ndarray,
+    size_m: np.ndarray | None = None,
+) -> None:
     """A loose row of cars, cabinets, containers or skylights."""
-    size_m = np.array([log_uniform(rng, 0.4, 2.6), log_uniform(rng, 0.5, 6)])
+    if size_m is None:
+        size_m = np.array([log_uniform(rng, 0.4, 2.6), log_uniform(rng, 0.5, 6)])
     level, pitch_m = image.mean() + rng.normal(0, 7), size_m[0] + rng.uniform(0.5, 2)
     for place in range(rng.integers(1, 7)):
         parts = rng.normal(0, rng.uniform(0.8, 4), rng.integers(2, 6, 2)).astype(np.float32)
@@ -60,7 +48,7 @@ def _station(image: np.ndarray, view: View, rng: np.random.Generator, centre: np
             ridge = rng.integers(18, 30)
             texture[ridge:] += rng.normal(0, 2)
             texture[ridge] += rng.normal(-1, 3)
-        texture += _stripes(rng, rng.uniform(2, 9), 48) * rng.normal(0, 0.8)
+        texture += stripes(rng, rng.uniform(2, 9), 48) * rng.normal(0, 0.8)
         for top, left, height, width in rng.integers(2, 36, (rng.integers(3), 4)):  # hatches and fans
             texture[top : top + height // 2, left : left + width // 2] += rng.normal(0, 4)
         texture += cv2.resize(rng.standard_normal((6, 6), np.float32), (48, 48)) * rng.uniform(0.1, 0.7)
@@ -82,15 +70,52 @@ def _pipes(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.n
     image += view.mask(bars) * (image.mean() + rng.normal(0, 7) - image)
 
 
+def _switchyard(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
+    """A grid of steelwork and its shadow, with insulators at the crossings, and the ground showing through."""
+    counts, pitch_m = rng.integers(2, 7, 2), rng.uniform(0.8, 3, 2)
+    places = [np.cumsum(pitch * rng.uniform(0.8, 1.2, count)) for count, pitch in zip(counts, pitch_m, strict=True)]
+    along, across = (place - place.mean() for place in places)
+    nodes = centre + along[:, None, None] * axes[0] + across[:, None] * axes[1]
+    beyond = axes * rng.uniform(0, 2.5, (2, 1))
+    bars = np.concatenate(
+        [
+            bar(nodes[0] - beyond[0], nodes[-1] + beyond[0], log_uniform(rng, 0.04, 0.25)),
+            bar(nodes[:, 0] - beyond[1], nodes[:, -1] + beyond[1], log_uniform(rng, 0.04, 0.25)),
+        ]
+    )
+    steel_c = image.mean() + rng.normal(-4, 6)
+    image -= rng.uniform(0, 5) * view.mask(bars + rng.uniform(-1.5, 1.5, 2), 0.06)
+    image += view.mask(bars) * (steel_c - image)
+    radius_m, insulator_k = rng.uniform(0.08, 0.25), rng.normal(0, 8)
+    for node in nodes.reshape(-1, 2):
+        view.blob(image, node + rng.normal(0, 0.1, 2), radius_m, insulator_k * rng.random())
+
+
 def _road(image: np.ndarray, view: View, rng: np.random.Generator, centre: np.ndarray, axes: np.ndarray) -> None:
-    road = view.mask(bar(centre - 40 * axes[0], centre + 40 * axes[0], rng.uniform(0.8, 5))[None], rng.uniform(0, 0.2))
-    image += road * rng.uniform(0.5, 1) * (image.mean() + rng.normal(3, 5) - image)
+    """A track or a road. Its verges are never as sharp and straight as a table's edge."""
+    strip = bar(centre - 40 * axes[0], centre + 40 * axes[0], rng.uniform(0.8, 5))
+    road = view.mask(strip[None], rng.uniform(0.1, 0.4))
+    verges = view.noise(rng, rng.uniform(0.2, 0.8), slope=1) * rng.uniform(0.3, 1.5) * road * (1 - road)
+    road = np.clip(2 * (road + verges) - 0.5, 0, 1)
+    image += road * rng.uniform(0.5, 0.95) * (image.mean() + rng.normal(3, 5) - image)
+
+
+# From the lowest to the highest, each with its share.
+_THINGS: list[tuple[Callable[..., None], float]] = [
+    (_road, 0.12),
+    (add_roof, 0.28),
+    (add_boxes, 0.15),
+    (_station, 0.19),
+    (_pipes, 0.14),
+    (_switchyard, 0.12),
+]
 
 
 def add_clutter(image: np.ndarray, view: View, rng: np.random.Generator, count: int, angle: float) -> None:
     """Draw `count` things. Most line up with `angle`, as things on one site do."""
     extent_m = np.array(view.shape[::-1]) * view.gsd_m
-    for kind in sorted(rng.choice(5, count, p=[0.12, 0.22, 0.2, 0.26, 0.2])):
+    drawers, shares = zip(*_THINGS, strict=True)
+    for kind in sorted(rng.choice(len(drawers), count, p=shares)):
         centre = np.array([view.west, view.north]) + rng.random(2) * extent_m * (1, -1)
         turn = angle + rng.integers(4) * np.pi / 2 if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
-        (_road, _roof, _boxes, _station, _pipes)[kind](image, view, rng, centre, rotation(turn).T)
+        drawers[kind](image, view, rng, centre, rotation(turn).T)
