@@ -169,6 +169,10 @@ def find_palette(colours: np.ndarray) -> Palette | None:
     red, green, blue = colours.T.astype(np.int16)
     if (np.maximum(abs(red - green), abs(blue - green)) > GREY_CHROMA).sum() <= 0.002 * len(colours):
         return GREY
+    # Grey with a little green or blue has captions on it. With red alone, it may be a palette that marks the hottest.
+    mostly_grey = (np.ptp(colours, axis=1) <= GREY_CHROMA).mean() > 0.8
+    if mostly_grey and (np.maximum(green, blue) - red > 100).mean() > 0.0005:
+        return GREY
     distinct = _distinct(colours)
     common = colours[np.random.default_rng(0).integers(len(colours), size=FIT_COLOURS // 4)].astype(float)
     sample = np.vstack([common, distinct[::4]])

@@ -58,6 +58,13 @@ def test_grey_stays_grey_under_a_coloured_logo(grey):
     assert find_palette(rgb.reshape(-1, 3)) is GREY
 
 
+def test_captions_in_several_colours_cost_a_grey_picture_no_level(grey):
+    rgb = np.stack([grey] * 3, axis=-1)
+    rgb[:12, :200], rgb[100:125, :300] = (0, 255, 0), (255, 0, 0)
+    rgb = cv2.GaussianBlur(rgb, (3, 3), 0)
+    assert (decoded(find_palette(rgb.reshape(-1, 3)), rgb)[150:] == rgb[150:, :, 0]).all()
+
+
 def test_simulated_photograph_is_no_palette(small_survey):
     with rasterio.open(small_survey.rgb) as file:
         assert find_palette(file.read().reshape(3, -1).T) is None

@@ -10,6 +10,7 @@ from ..canvas import log_uniform
 
 COARSEST_GSD_M = 0.12
 MAX_BLUR_M = 0.075
+FAINT_SEAM_K = 1.2
 
 
 def _through_optics(image: np.ndarray, rng: np.random.Generator, extent_m: float) -> np.ndarray:
@@ -24,14 +25,15 @@ def _through_optics(image: np.ndarray, rng: np.random.Generator, extent_m: float
 
 def _with_noise(image: np.ndarray, rng: np.random.Generator, seam_k: float) -> np.ndarray:
     """Pixel noise, and the sensor's stripes. In the noisiest scenes a seam shows only over its whole length."""
-    noise_k = seam_k * (log_uniform(rng, 0.004, 0.06) if rng.random() < 0.78 else rng.uniform(0.05, 0.16))
+    faint = rng.random() < (0.55 if seam_k < FAINT_SEAM_K else 0.15)
+    noise_k = seam_k * (log_uniform(rng, 0.06, 0.36) if faint else log_uniform(rng, 0.004, 0.06))
     noise = rng.standard_normal(image.shape, np.float32)
     if rng.random() < 0.35:  # the camera's own noise filter leaves a coarser grain
-        noise = 1.5 * cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.6, 1.0))
+        noise = 1.3 * cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.6, 1.0))
     if rng.random() < 0.25:
-        noise += rng.uniform(0.2, 0.7) * rng.standard_normal(len(image), np.float32)
+        noise += rng.uniform(0.1, 0.5) * rng.standard_normal(len(image), np.float32)
     if rng.random() < 0.1:
-        noise += rng.uniform(0.2, 0.5) * rng.standard_normal((len(image), 1), np.float32)
+        noise += rng.uniform(0.1, 0.4) * rng.standard_normal((len(image), 1), np.float32)
     return image + np.float32(noise_k) * noise
 
 
