@@ -92,7 +92,7 @@ def stages(name: str, detector: Detector, raster: Raster) -> Iterator[tuple[str,
     yield name, found.modules.corners, seconds
     if not isinstance(detector, Segmenter):
         start = time.process_time()
-        modules = apply_grid(found, raster, detector, Work())
+        modules = apply_grid(found.modules, found.table_map, raster, detector, Work())
         yield f"{name} + grid", modules.corners, seconds + time.process_time() - start
 
 

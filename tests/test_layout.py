@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pv_gis.detectors import net
-from pv_gis.detectors.base import Detections
 from pv_gis.evaluate import match, score
 from pv_gis.geometry.lattice import fit_lattice, snap
 from pv_gis.geometry.modules import INFERRED, Modules, outlines, sides
@@ -18,7 +17,7 @@ from pv_gis.geometry.overlaps import best_of_clashing
 from pv_gis.layout.address import address, locate
 from pv_gis.layout.find import detect_modules, find_modules
 from pv_gis.layout.grid import apply_grid
-from pv_gis.layout.outliers import plausible
+from pv_gis.layout.outliers import without_outliers
 from pv_gis.raster.source import open_thermal
 from pv_gis.simulate.appearance import Look
 from pv_gis.simulate.canvas import rotation
@@ -104,10 +103,15 @@ def test_tightly_packed_modules_are_not_merged_away_at_any_angle(angle):
 def test_outliers_go_and_arrays_of_another_size_or_angle_stay():
     framed = Mounting().corners(np.array([[0.0, 0.0]]))[0]
     thin_film = Mounting((1.2, 0.6), 4, 8).corners(np.array([[0.0, 0.0]]))[0] @ rotation(0.6).T + (5, -12)
-    lone = outlines(np.array([[60.0, 0.0]]), sides(framed[:1]))
-    half = outlines(np.array([[21.2, -0.9]]), sides(framed[:1]) * [[1], [0.5]])
-    kept = plausible(Modules.of(np.concatenate([framed, thin_film, lone, half]), 0.95))
-    assert kept.tolist() == [True] * 72 + [False] * 2
+    half = outlines(np.array([[20.95, -0.9]]), sides(framed[:1]) * [[1], [0.5]])
+    kept = without_outliers(Modules.of(np.concatenate([framed, thin_film, half, framed[:1] + 0.2]), 0.95))
+    assert np.array_equal(kept.corners, np.concatenate([framed, thin_film]))
+
+
+def test_the_nearer_of_two_tables_that_touch_in_an_oblique_view_stays():
+    far = Mounting((0.9, 1.4), 2, 20).corners(np.array([[0.0, 2.9]]))[0]
+    near = Mounting((1.2, 2.1), 2, 14).corners(np.array([[0.0, 0.0]]))[0]
+    assert len(without_outliers(Modules.of(np.concatenate([far, near]), 0.95))) == 68
 
 
 @dataclass(frozen=True)
@@ -135,8 +139,8 @@ def test_hidden_modules_are_found_and_removed_ones_are_not(gappy):
 def test_modules_that_the_detector_missed_are_inferred_and_removed_ones_are_not(gappy):
     detector, plant = net.load(None), gappy.plant
     missed = (np.random.default_rng(0).random(len(plant)) < 0.25) | (plant.col <= 2)
-    detections = Detections(Modules.of(plant.corners[~missed], 0.95))
-    modules = apply_grid(detections, gappy.raster, detector, Work())
+    table_map = detect_modules(gappy.raster, detector, Work()).table_map
+    modules = apply_grid(Modules.of(plant.corners[~missed], 0.95), table_map, gappy.raster, detector, Work())
     own, true, _ = match(shapely.polygons(modules.corners), shapely.polygons(plant.corners))
     assert len(own) == len(modules) == len(plant)
     assert (modules.origin[own] == INFERRED)[missed[true]].all()
@@ -162,4 +166,4 @@ def test_trackers_thin_film_and_a_roof_with_gaps_in_one_raster(tmp_path):
 def test_a_module_on_a_tile_border_is_reported_by_a_tile(gappy):
     whole, tiled = (detect_modules(gappy.raster, net.load(None), Work(), size).modules for size in (2048, 256))
     assert score(shapely.polygons(tiled.corners), shapely.polygons(whole.corners)).missed == 0
-    assert plausible(tiled).sum() == plausible(whole).sum()
+    assert len(without_outliers(tiled)) == len(without_outliers(whole))

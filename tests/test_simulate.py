@@ -48,7 +48,8 @@ def test_a_real_survey_in_the_folder_is_not_overwritten(tmp_path, capsys):
 
 @given(seed=st.integers(0, 2**31))
 def test_any_training_scene_is_finite_and_blank_where_invalid(seed):
-    image, valid, corners = random_scene(np.random.default_rng(seed), 96, 16)
+    scene = random_scene(np.random.default_rng(seed), 96, 16)
+    image, valid, corners = scene.image, scene.valid, scene.corners
     assert image.shape == valid.shape == (96, 96)
     assert np.isfinite(image).all()
     assert not image[~valid].any()

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ..geometry.modules import Modules
+from ..raster.tiles import Tile
 
-if TYPE_CHECKING:
-    from ..raster.tiles import Tile
+Judge = Callable[[Tile, np.ndarray], np.ndarray]
+"""Gives, for each of some outlines in a tile, the probability that a module lies there."""
 
 
 @dataclass(frozen=True)
 class Detections:
-    """Modules, and the points (M, 2) beside them where the detector suspects more.
-
-    With `hints` the grid step looks only at the empty cells that hold one; with None, at all of them.
-    """
+    """The modules in a tile. A net adds `table_map`: a coarser tile of the probability that a table lies there."""
 
     modules: Modules
-    hints: np.ndarray | None = None
+    table_map: Tile | None = None
 
 
 class Detector(Protocol):
@@ -39,11 +38,12 @@ class Detector(Protocol):
     def halo_m(self) -> float:
         """How far around a module it looks."""
 
+    @property
+    def judge(self) -> Judge | None:
+        """Its classifier for the grid step's empty cells. None if its table map says all it knows of them."""
+
     def check(self) -> None:
         """Raise `ModelError` unless the model file can be used."""
 
     def detect(self, tile: Tile) -> Detections:
         """Everything in the tile, halo included."""
-
-    def judge(self, tile: Tile, corners: np.ndarray) -> np.ndarray:
-        """For each proposed outline, the probability that a module lies there."""

@@ -18,8 +18,8 @@ from .modules import outlines, sides
 MAX_GAP_M = 0.33
 # Closer than this, modules abut, and their pitch is a better measure of their size than their outlines are.
 TIGHT_GAP_M = 0.14
-# How far a neighbour's place and shape may be from the expected ones, in module sides.
-TOLERANCE = 0.27
+# How far a neighbour's place and its shape may be from the expected ones, in module sides.
+TOLERANCE, SHAPE_TOLERANCE = 0.27, 0.351
 # A larger jump between neighbours is real: a stitching step, or a joint between racks.
 MAX_PULL_M = 0.12
 # An outline whose sides differ this much from its neighbours' is trusted half as much.
@@ -39,9 +39,11 @@ class Lattice:
     axis: np.ndarray
 
     def steps(self) -> np.ndarray:
+        """The vector of each link, from its first module to its second."""
         return self.centres[self.second] - self.centres[self.first]
 
     def mean_over_neighbours(self, values: np.ndarray, rounds: int) -> np.ndarray:
+        """Each module's values, averaged with those of its linked neighbours so many times over."""
         count = len(self.centres)
         links = _graph(self.first, self.second, count)
         links = links + links.T + sparse.eye_array(count)
@@ -67,6 +69,19 @@ def sums(labels: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
     return (owner @ values.reshape(len(labels), int(np.prod(values.shape[1:])))).reshape(count, *values.shape[1:])
 
 
+def extremes(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The smallest and the largest of the rows of `values` for each label. Every label from 0 up must occur."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    return np.minimum.reduceat(values[order], starts), np.maximum.reduceat(values[order], starts)
+
+
+def medians(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The median of the values for each label, or the upper of the two middle ones."""
+    counts = np.bincount(labels)
+    return values[np.lexsort((values, labels))][np.cumsum(counts) - counts + counts // 2]
+
+
 def inverse(side: np.ndarray) -> np.ndarray:
     """Matrices that turn metres into module sides. An outline without area gives zeros."""
     (a, b), (c, d) = side.transpose(1, 2, 0)
@@ -76,16 +91,17 @@ def inverse(side: np.ndarray) -> np.ndarray:
 
 
 def in_sides(vectors: np.ndarray, inverses: np.ndarray) -> np.ndarray:
+    """Vectors in metres as multiples of two sides, given the `inverse` of those."""
     return vectors[..., :1] * inverses[..., 0, :] + vectors[..., 1:] * inverses[..., 1, :]
 
 
 def alike(side: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Whether two outlines have one size and direction, whichever corner they start at."""
-    ratio = np.abs(in_sides(other, inverse(side)[:, None])).reshape(-1, 4)
-    straight, crossed = np.array([1, 0, 0, 1]), np.array([0, 1, 1, 0])
-    return (np.abs(ratio - straight) < 1.3 * TOLERANCE).all(axis=1) | (np.abs(ratio - crossed) < 1.3 * TOLERANCE).all(
-        axis=1
+    in_own_sides = np.abs(in_sides(other, inverse(side)[:, None]))
+    same_order, other_order = (
+        (np.abs(in_own_sides - expected) < SHAPE_TOLERANCE).all(axis=(1, 2)) for expected in (np.eye(2), 1 - np.eye(2))
     )
+    return same_order | other_order
 
 
 def quadruple(side: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..geometry.lattice import components, fit_lattice, places, quadruple, sums
+from ..geometry.lattice import components, extremes, fit_lattice, places, quadruple, sums
 from ..geometry.modules import Modules, outlines, sides
 
 # Tables within this angle of each other are one field, and are numbered the same way.
@@ -22,13 +22,6 @@ MAX_HEADING = np.radians(52)
 ELONGATED = 2.0
 # Tables in line with each other are one row, up to this far apart.
 MAX_AISLE_M = 25.0
-
-
-def _ranges(table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each table's smallest and largest of the values (N, 2)."""
-    order = np.argsort(table, kind="stable")
-    starts = np.flatnonzero(np.diff(table[order], prepend=-1))
-    return np.minimum.reduceat(values[order], starts), np.maximum.reduceat(values[order], starts)
 
 
 def _field_headings(direction: np.ndarray, extent_m: np.ndarray) -> np.ndarray:
@@ -63,7 +56,7 @@ def _map_order(table: np.ndarray, col: np.ndarray, corners: np.ndarray, heading:
     count, field = len(heading), np.unique(heading, return_inverse=True)[1]
     centres = corners.mean(axis=1)
     flat = (_axes(heading)[table] @ (centres - centres.min(axis=0))[..., None])[..., 0]
-    last_col = _ranges(table, col[:, None])[1][table, 0]
+    last_col = extremes(table, col[:, None])[1][table, 0]
     start, end, middle = (
         sums(table, flat * chosen[:, None]) / np.bincount(table, chosen)[:, None]
         for chosen in (col == 1, col == last_col, col > 0)
@@ -81,7 +74,7 @@ def _map_order(table: np.ndarray, col: np.ndarray, corners: np.ndarray, heading:
     row = components(own, nearest[own, choice], count)
     row_across = (np.bincount(row, middle[:, 1]) / np.bincount(row))[row]
     # Fields come in the order of their north-westernmost module.
-    field_start = _ranges(field[table], centres[:, :1] - centres[:, 1:])[0][field, 0]
+    field_start = extremes(field[table], centres[:, :1] - centres[:, 1:])[0][field, 0]
     return np.argsort(np.lexsort((middle[:, 0], row_across, field_start))) + 1
 
 
@@ -96,7 +89,7 @@ def locate(modules: Modules) -> Modules:
     doubled[np.unique(table * 2.0**32 + place @ (2**16, 1), return_index=True)[1]] = False
     table[doubled] = table.max() + 1 + np.arange(doubled.sum())
 
-    low, high = _ranges(table, place)
+    low, high = extremes(table, place)
     size_m = sums(table, np.linalg.norm(lattice.sides, axis=2)) / np.bincount(table)[:, None]
     heading = _field_headings(sums(table, quadruple(lattice.sides)), (high - low + 1) * size_m)
 
@@ -108,7 +101,7 @@ def locate(modules: Modules) -> Modules:
     crossed = np.abs(agreement[:, 0, 1]) > np.abs(agreement[:, 0, 0])
     mapping = (np.where(agreement < 0, -1, 1) * (np.eye(2, dtype=bool) ^ crossed[:, None, None]))[table]
     place = (place[:, None] @ mapping)[:, 0]
-    col, tier = (place - _ranges(table, place)[0][table] + 1).T.astype(np.int32)
+    col, tier = (place - extremes(table, place)[0][table] + 1).T.astype(np.int32)
 
     # The same four corners, started at the one toward the first column and tier.
     wanted = outlines(lattice.centres, mapping.transpose(0, 2, 1) @ lattice.sides)

@@ -1,24 +1,24 @@
-"""Whether the image shows a module in an empty cell of a lattice."""
+"""What the grid step can look up about any place: the image, the table map and the detector's classifier."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from ..detectors.base import Detector
+from ..detectors.base import Detector, Judge
 from ..geometry.modules import groups, points_in
 from ..raster.source import Raster
 from ..raster.tiles import Tile, patch_around, read_tile
+from .table_map import TableMap
 
-PATCH_M = 16
 # A module at the edge of the flight is kept if this much of it was seen.
 MIN_SEEN = 0.7
-# The paper's shares of a cell that must lie in the table's convex hull and in the modules' k-means class.
-MIN_HULL, MIN_KMEANS = 0.2, 0.85
-# The classifier's word is needed even then, because warm ground in a gap can fall into the modules' class.
-MIN_WITH_MASKS, MIN_IN_HULL, MIN_OUTSIDE = 0.25, 0.5, 0.7
+IMAGE_BLOCK_M, MAP_BLOCK_M = 32, 64
+MAX_BLOCKS = 32
+_REMAP_WIDTH = 1024
 
 
 def share_of(mask: np.ndarray, tile: Tile, corners: np.ndarray, middle: float = 1.0) -> np.ndarray:
@@ -28,49 +28,70 @@ def share_of(mask: np.ndarray, tile: Tile, corners: np.ndarray, middle: float = 
     return (mask[y * inside, x * inside] & inside).mean(axis=1)
 
 
-def _warm_class(tile: Tile) -> np.ndarray:
-    """The warmer of two k-means classes of the smoothed tile, without specks."""
-    values = tile.values[tile.valid][::7]
-    smooth = cv2.bilateralFilter(tile.values, 5, float(values.std()), 2)
-    border = values.mean()
-    for _ in range(8):
-        warm = values > border
-        if warm.any() and not warm.all():
-            border = (values[warm].mean() + values[~warm].mean()) / 2
-    mask = (smooth > border).astype(np.uint8)
-    kernel = np.ones((2 * round(0.1 * tile.px_per_m) + 1,) * 2, np.uint8)
-    return cv2.morphologyEx(cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel), cv2.MORPH_CLOSE, kernel).astype(bool)
+def _interpolate(tile: Tile, points: np.ndarray) -> np.ndarray:
+    """A tile's values at (N, 2) points, and NaN where it is not valid."""
+    # OpenCV takes no more than 32,767 points a side, so they are folded into rows.
+    width = min(len(points), _REMAP_WIDTH)
+    places = np.zeros((-(-len(points) // width), width, 2), np.float32)
+    places.reshape(-1, 2)[: len(points)] = tile.to_pixels(points) - 0.5
+    values = cv2.remap(tile.values, places, None, cv2.INTER_LINEAR)
+    seen = cv2.remap(tile.valid.view(np.uint8), places, None, cv2.INTER_NEAREST)
+    return np.where(seen, values, np.nan).ravel()[: len(points)]
 
 
 @dataclass
-class Evidence:
-    """Reads the raster around cells, in patches that lie the same whatever the tile size, and each only once."""
+class Blocks:
+    """An image that is read as it is needed, in squares that lie the same whatever the tile size."""
 
-    raster: Raster
-    detector: Detector
-    _patches: dict[tuple[int, int], tuple[Tile, np.ndarray]] = field(default_factory=dict)
+    read: Callable[[np.ndarray], Tile]
+    size_m: int
+    _recent: dict[tuple[int, ...], Tile] = field(default_factory=dict)
 
-    def _patch(self, key: tuple[int, int]) -> tuple[Tile, np.ndarray]:
-        if key not in self._patches:
-            bounds = np.array([*key, key[0] + 1, key[1] + 1]) * PATCH_M
-            tile = read_tile(self.raster, patch_around(bounds, self.detector.px_per_m))
-            self._patches[key] = tile, _warm_class(tile) if tile.valid.any() else tile.valid
-        return self._patches[key]
-
-    def confidence(self, cells: np.ndarray, neighbours: np.ndarray, in_hull: np.ndarray) -> np.ndarray:
-        """The classifier's probability for the cells that hold a module, and 0 for the others.
-
-        `neighbours` has a known module beside each cell, and `in_hull` each cell's share in its table's hull.
-        """
-        result = np.zeros(len(cells))
-        keys = (cells.mean(axis=1) // PATCH_M).astype(int)
+    def holding(self, points: np.ndarray) -> Iterator[tuple[Tile, np.ndarray]]:
+        """Each block that holds any of (N, 2) points, and the rows of those points."""
+        keys = np.floor(points / self.size_m).astype(int)
         for rows in groups(keys):
-            tile, warm = self._patch(tuple(keys[rows[0]]))
-            rows = rows[share_of(tile.valid, tile, cells[rows]) >= MIN_SEEN]
-            if len(rows):
-                warm_share, modules_are_warm = (share_of(warm, tile, each[rows], 0.8) for each in (cells, neighbours))
-                like_modules = np.where(modules_are_warm >= 0.5, warm_share, 1 - warm_share) >= MIN_KMEANS
-                needed = np.where(like_modules, MIN_WITH_MASKS, MIN_IN_HULL)
-                probability = self.detector.judge(tile, cells[rows])
-                result[rows] = probability * (probability >= np.where(in_hull[rows] >= MIN_HULL, needed, MIN_OUTSIDE))
-        return result
+            key = tuple(keys[rows[0]].tolist())
+            block = self._recent.pop(key, None) or self.read(np.concatenate([key, np.add(key, 1)]) * self.size_m)
+            self._recent[key] = block
+            if len(self._recent) > MAX_BLOCKS:
+                del self._recent[next(iter(self._recent))]
+            yield block, rows
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The values at (..., 2) points, and NaN where nothing was flown."""
+        flat = points.reshape(-1, 2)
+        values = np.empty(len(flat), np.float32)
+        for block, rows in self.holding(flat):
+            values[rows] = _interpolate(block, flat[rows])
+        return values.reshape(points.shape[:-1])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One task's view of a raster."""
+
+    image: Blocks
+    table_map: Blocks
+    judge: Judge | None
+
+    @classmethod
+    def of(cls, raster: Raster, detector: Detector, table_map: TableMap) -> Evidence:
+        def read_image(bounds: np.ndarray) -> Tile:
+            tile = read_tile(raster, patch_around(bounds, detector.px_per_m))
+            # Interpolation must not mix in the zeros beyond the flight's edge.
+            return Tile(tile.values, cv2.erode(tile.valid.view(np.uint8), None) > 0, tile.px_per_m, tile.origin)
+
+        def read_map(bounds: np.ndarray) -> Tile:
+            return table_map.read((bounds + np.array([-1, -1, 1, 1])).tolist())
+
+        return cls(Blocks(read_image, IMAGE_BLOCK_M), Blocks(read_map, MAP_BLOCK_M), detector.judge)
+
+    def seen(self, corners: np.ndarray) -> np.ndarray:
+        """Whether enough of each outline was flown to call it a module."""
+        return np.isfinite(self.table_map.at(points_in(corners, 6))).mean(axis=1) >= MIN_SEEN
+
+    def on_map(self, corners: np.ndarray) -> np.ndarray:
+        """The table map's mean over the flown part of each outline's middle, or 0 if there is none."""
+        values = self.table_map.at(points_in(corners, 3, 0.75))
+        return np.nansum(values, axis=1) / np.maximum(np.isfinite(values).sum(axis=1), 1)

@@ -1,118 +1,143 @@
-"""The grid step, for every detector: snap outlines to their lattices, and infer the modules that were missed."""
+"""The grid step, for every detector: learn the plant from its clear tables, and fit the other tables as wholes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import shapely
-from scipy.spatial import cKDTree
 
-from ..detectors.base import Detections, Detector
-from ..geometry.lattice import Lattice, components, fit_lattice, in_sides, inverse, snap, sums
-from ..geometry.modules import INFERRED, Modules, groups, outlines, sides
-from ..geometry.overlaps import best_of_clashing, clashes
+from ..detectors.base import Detector
+from ..geometry.lattice import fit_lattice, sums
+from ..geometry.modules import Modules, groups
 from ..raster.source import Raster
 from ..work import Work
+from .belief import (
+    believed_tables,
+    clear_tables,
+    fitting_tables,
+    settled_modules,
+    stray_modules,
+    substantial_tables,
+    whole_tables,
+)
+from .cells import fill_cells
 from .evidence import Evidence
-from .outliers import plausible
+from .extent import MAX_FOLLOWED_M
+from .fitting import fit_pieces
+from .merging import free_cells, merge, without_inferred_doubles
+from .outliers import without_outliers
+from .pieces import Piece, detected_pieces, predicted_pieces
+from .plant import learn_plant
+from .table_map import TableMap
+from .tables import group_into_tables
+from .unmapped import find_unmapped
 
-# A grid tile owns the tables that have their centre in it. Its size is fixed, so that no option changes the result.
-TILE_M = 128
-CONTEXT_M = 10
-SAME_CELL_M = 0.3
+# A task owns the tables that have their centre in one square. Its size is fixed, so that no option changes the result.
+TASK_M = 128
+CONTEXT_M = 30
+# Each round predicts the rows beside those that the last one found.
+MAX_ROUNDS = 12
 
 
 @dataclass(frozen=True)
-class GridTile:
-    """The tables that a tile owns, the outlines of other modules around them, and the detector's hints."""
+class Survey:
+    """What every task needs to look at the raster."""
 
-    modules: Modules
-    others: np.ndarray
-    hints: np.ndarray | None
+    raster: Raster
+    detector: Detector
+    table_map: TableMap
 
+    def near(self, points: np.ndarray) -> Survey:
+        """With only as much of the map as a table through these (N, 2) points can reach."""
+        bounds = [*(points.min(axis=0) - MAX_FOLLOWED_M), *(points.max(axis=0) + MAX_FOLLOWED_M)]
+        return replace(self, table_map=self.table_map.near(bounds))
 
-def _empty_cells(lattice: Lattice, corners: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Cells beside the modules that have no link there: outlines, a neighbour's row, and how many neighbours."""
-    free = np.ones((len(corners), 4), bool)
-    free[lattice.first, lattice.axis] = free[lattice.second, lattice.axis + 2] = False
-    row, direction = np.nonzero(free)
-    centres = corners.mean(axis=1)[row] + np.concatenate([pitch, -pitch], axis=1)[row, direction]
-    first, second = cKDTree(centres).query_pairs(SAME_CELL_M, output_type="ndarray").T
-    cell = components(first, second, len(centres))
-    neighbour, support = row[np.unique(cell, return_index=True)[1]], np.bincount(cell)
-    return outlines(sums(cell, centres) / support[:, None], sides(corners[neighbour])), neighbour, support
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.raster, self.detector, self.table_map)
 
 
-def _hinted(cells: np.ndarray, hints: np.ndarray | None) -> np.ndarray:
-    if hints is None or not len(hints):
-        return np.full(len(cells), hints is None)
-    centres = cells.mean(axis=1)
-    nearest = hints[cKDTree(hints).query(centres)[1]]
-    return (np.abs(in_sides(nearest - centres, inverse(sides(cells)))) < 0.35).all(axis=1)
+def _around(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Which centres lie in or near the box around some points."""
+    return ((centres > points.min(axis=0) - CONTEXT_M) & (centres < points.max(axis=0) + CONTEXT_M)).all(axis=1)
 
 
-def _share_in_hull(cells: np.ndarray, cell_table: np.ndarray, corners: np.ndarray, table: np.ndarray) -> np.ndarray:
-    share = np.zeros(len(cells))
-    for rows in groups(cell_table):
-        hull = shapely.convex_hull(shapely.linestrings(corners[table == cell_table[rows[0]]].reshape(-1, 2)))
-        polygons = shapely.polygons(cells[rows])
-        share[rows] = shapely.area(shapely.intersection(polygons, hull)) / shapely.area(polygons)
-    return share
+def _fit_task(task: tuple[Survey, list[Piece], Modules]) -> list[Modules]:
+    survey, pieces, detections = task
+    return fit_pieces(pieces, detections, survey.evidence())
 
 
-def complete_tables(raster: Raster, detector: Detector, tile: GridTile) -> Modules:
-    """Add modules where the lattice has room and the image shows one, until nothing is added."""
-    # Narrow outlines can pass each other, and turn out to be one module once they have their table's size.
-    modules = tile.modules[best_of_clashing(snap(fit_lattice(tile.modules.corners))[0], tile.modules.confidence)]
-    evidence = Evidence(raster, detector)
-    # Cells that were turned down, with their number of neighbours then. With more, a cell is asked about again.
-    refused = np.zeros((0, 3))
-    while True:
-        lattice = fit_lattice(modules.corners)
-        corners, pitch = snap(lattice)
-        cells, neighbour, support = _empty_cells(lattice, corners, pitch)
-        asked = np.column_stack([cells.mean(axis=1), support])
-        rows = np.flatnonzero((support > 1) | _hinted(cells, tile.hints))
-        rows = rows[cKDTree(refused).query(asked[rows])[0] > SAME_CELL_M]
-        rows = np.delete(rows, clashes(cells[rows], np.concatenate([corners, tile.others]))[0])
-        cells, neighbour, support = cells[rows], neighbour[rows], support[rows]
-        in_hull = _share_in_hull(cells, lattice.table[neighbour], corners, lattice.table)
-        confidence = evidence.confidence(cells, corners[neighbour], in_hull)
-        if not confidence.any():
-            return replace(modules, corners=corners)
-        refused = np.concatenate([refused, asked[rows]])
-        added = Modules.of(cells, confidence, INFERRED)[confidence > 0]
-        added = added[best_of_clashing(added.corners, support[confidence > 0] + added.confidence)]
+def _fit_tables(pieces: list[Piece], detections: Modules, survey: Survey, work: Work) -> list[Modules]:
+    centres, tasks = detections.centres, []
+    for rows in groups(np.reshape([piece.centre for piece in pieces], (-1, 2)) // TASK_M):
+        own = [pieces[row] for row in rows]
+        points = np.concatenate([piece.strip.middle for piece in own])
+        tasks.append((survey.near(points), own, detections[_around(points, centres)]))
+    return [table for fitted in work.map("Fitting tables", _fit_task, tasks) for table in fitted]
+
+
+def _with_detected_tables(modules: Modules, survey: Survey, work: Work) -> Modules:
+    """Keep the whole tables, fit the others from what the detector found of them, and drop the phantoms."""
+    evidence = survey.evidence()
+    tables = group_into_tables(modules)
+    strays = stray_modules(tables, evidence.table_map.at(modules.centres))
+    if strays.any():
+        modules = modules[~strays]
+        tables = group_into_tables(modules)
+    clear = clear_tables(tables)
+    plant = learn_plant(tables, clear)
+    tables = plant.oriented(tables)
+    believed = believed_tables(tables, clear, plant)
+    settled = settled_modules(tables, clear, plant)
+    whole = whole_tables(tables, clear, settled, evidence)
+
+    voters = modules[believed[tables.table] & tables.steady]
+    worth_a_fit = ~whole & (believed | fitting_tables(tables, clear, plant))
+    fitted = _fit_tables(detected_pieces(tables, worth_a_fit, plant), voters, survey, work)
+    if not (believed & substantial_tables(tables)).any():
+        # With no clear table to learn from, the largest that can be fitted from doubtful ones takes its place.
+        doubtful = detected_pieces(tables, ~believed & (tables.count > 1), plant)
+        fitted += sorted(_fit_tables(doubtful, voters, survey, work), key=len)[-1:]
+
+    return merge(modules[settled], modules[~settled], believed[tables.table][~settled], fitted)
+
+
+def _with_predicted_tables(modules: Modules, survey: Survey, work: Work) -> Modules:
+    """Add the tables of which the detector found nothing, where the plant's makes and rows lead to expect them."""
+    tried = np.zeros((0, 2))
+    for _ in range(MAX_ROUNDS):
+        tables = group_into_tables(modules)
+        plant = learn_plant(tables, substantial_tables(tables))
+        unmapped = find_unmapped(survey.table_map, modules.corners, work)
+        pieces = predicted_pieces(plant.oriented(tables), plant, unmapped, survey.evidence(), tried)
+        added = free_cells(_fit_tables(pieces, modules, survey, work), modules)
+        if not len(added):
+            break
         modules = Modules.concatenate([modules, added])
+        tried = np.concatenate([tried, [piece.centre for piece in pieces]])
+    return modules
 
 
-def _grid_tiles(modules: Modules, hints: np.ndarray | None) -> list[GridTile]:
+def _fill_task(task: tuple[Survey, Modules, np.ndarray]) -> Modules:
+    survey, modules, others = task
+    return fill_cells(modules, others, survey.evidence())
+
+
+def _with_cells_filled(modules: Modules, survey: Survey, work: Work) -> Modules:
+    """Snap all tables, and fill their single empty cells."""
     centres, table = modules.centres, fit_lattice(modules.corners).table
-    owner = (sums(table, centres) / np.bincount(table)[:, None] // TILE_M)[table]
-    tiles = []
-    for rows in groups(owner):
-        low, high = centres[rows].min(axis=0) - CONTEXT_M, centres[rows].max(axis=0) + CONTEXT_M
-        around = ((centres > low) & (centres < high)).all(axis=1)
-        around[rows] = False
-        near = None if hints is None else hints[((hints > low) & (hints < high)).all(axis=1)]
-        tiles.append(GridTile(modules[rows], modules.corners[around], near))
-    return tiles
+    table_centres = sums(table, centres) / np.bincount(table)[:, None]
+    tasks = []
+    for rows in groups((table_centres // TASK_M)[table]):
+        others = _around(centres[rows], centres)
+        others[rows] = False
+        tasks.append((survey.near(centres[rows]), modules[rows], modules.corners[others]))
+    return without_inferred_doubles(Modules.concatenate(list(work.map("Filling gaps", _fill_task, tasks))))
 
 
-def apply_grid(detections: Detections, raster: Raster, detector: Detector, work: Work) -> Modules:
+def apply_grid(detections: Modules, table_map: TableMap, raster: Raster, detector: Detector, work: Work) -> Modules:
     """A raster's modules from its raw detections."""
-    kept = plausible(detections.modules)
-    if not kept.any():
-        return detections.modules[kept]
-    # Where an outline of the wrong shape is dropped, there is probably a module all the same.
-    dropped = detections.modules.centres[~kept]
-    hints = None if detections.hints is None else np.concatenate([detections.hints, dropped])
-    tiles = _grid_tiles(detections.modules[kept], hints)
-    modules = Modules.concatenate(list(work.map("Fitting tables", partial(complete_tables, raster, detector), tiles)))
-    # Two parts of one table, owned by different tiles, both grow into the gap between them.
-    inferred = np.flatnonzero(modules.origin == INFERRED)
-    involved = np.union1d(inferred, clashes(modules.corners[inferred], modules.corners)[1])
-    merit = modules.confidence[involved] + (modules.origin[involved] != INFERRED)
-    return modules[np.delete(np.arange(len(modules)), involved[~best_of_clashing(modules.corners[involved], merit)])]
+    survey, modules = Survey(raster, detector, table_map), without_outliers(detections)
+    for stage in (_with_detected_tables, _with_predicted_tables, _with_cells_filled):
+        if len(modules):
+            modules = stage(modules, survey, work)
+    return modules

@@ -24,8 +24,8 @@ from ..files import check_output
 from ..jobs import Summary
 from ..modelfile import header, write_model
 from ..options import TrainMaskRcnnOptions
-from ..work import Progress
 from ..simulate.scenes import Scene
+from ..work import Progress
 from .labels import scene_source
 from .maskrcnn_weights import not_weights, starting_weights
 

@@ -19,7 +19,8 @@ from pv_gis.simulate.scenes import random_scene
 def some_outlines(seed):
     """A scene, with a module if it has one, and outlines that lie anywhere, over its edge too."""
     rng = np.random.default_rng(seed)
-    image, _, truth = random_scene(rng, 96, 16)
+    scene = random_scene(rng, 96, 16)
+    image, truth = scene.image, scene.corners
     anywhere = outlines(rng.uniform(0, 96, (2, 2)), rng.normal([[16, 0], [0, 28]], 3, (2, 2, 2)))
     return image, np.concatenate([truth[:1], anywhere])
 

@@ -45,7 +45,8 @@ def run_lengths():
 def test_coco_outlines_lie_on_their_modules_at_any_angle(tmp_path, segmentation):
     [frame] = source(write_coco(tmp_path, segmentation=segmentation), gsd=0.04).rasters
     for angle_deg in (0, 33, 200):
-        image, _, [corners] = frame.scene(frame.centres[0], angle_deg, 64, 16)
+        scene = frame.scene(frame.centres[0], angle_deg, 64, 16)
+        image, [corners] = scene.image, scene.corners
         warm = np.argwhere(image > 130)[:, ::-1] + 0.5
         assert warm.mean(axis=0) == pytest.approx(corners.mean(axis=0), abs=0.25)
         assert shapely.contains_xy(shapely.Polygon(corners), warm).mean() > 0.96
@@ -54,7 +55,8 @@ def test_coco_outlines_lie_on_their_modules_at_any_angle(tmp_path, segmentation)
 
 @given(seed=st.integers(0, 1000))
 def test_a_scene_has_an_outline_on_every_module_and_nowhere_else(labelled, seed):
-    image, valid, corners = source(labelled.raster, labelled.labels)(np.random.default_rng(seed), 96, 16)
+    scene = source(labelled.raster, labelled.labels)(np.random.default_rng(seed), 96, 16)
+    image, valid, corners = scene.image, scene.valid, scene.corners
     y, x = np.indices(image.shape) + 0.5
     drawn = shapely.contains_xy(shapely.union_all(shapely.polygons(corners)), x, y)
     between_c = (labelled.plant.look.module_c + labelled.plant.look.ground_c) / 2
@@ -69,7 +71,7 @@ def test_nothing_outside_the_area_is_learnt(labelled, tmp_path):
         TrainDetectorOptions(output="model", data=(labelled.raster, labelled.labels), area=tmp_path / "area.gpkg")
     )
     assert scenes.modules == len(first)
-    _, valid, _ = scenes.rasters[0].scene(first.mean(axis=(0, 1)), 10, 400, 16)
+    valid = scenes.rasters[0].scene(first.mean(axis=(0, 1)), 10, 400, 16).valid
     assert valid.sum() / 16**2 == pytest.approx(area.area, rel=0.01)
 
 

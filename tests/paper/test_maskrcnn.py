@@ -18,6 +18,7 @@ from pv_gis.geometry.modules import outlines
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import Tile, patch_around, read_tile
 from pv_gis.simulate.canvas import rotation
+from pv_gis.simulate.scenes import Scene
 from pv_gis.training.maskrcnn import augmented_example, starting_network
 from pv_gis.training.maskrcnn_weights import starting_weights
 
@@ -97,7 +98,7 @@ def test_masks_stay_on_their_modules_through_the_augmentation():
     y, x = np.indices((160, 160)) + 0.5
     image = shapely.contains_xy(shapely.Polygon(corners[0]), x, y).astype("f4")
     for _ in range(10):
-        example = augmented_example((image, np.ones(image.shape, bool), corners), 128)
+        example = augmented_example(Scene(image, np.ones(image.shape, bool), corners), 128)
         grey, [[outline]] = example["image"][0].numpy(), example["instances"].gt_masks.polygons
         drawn = shapely.contains_xy(shapely.Polygon(outline.reshape(-1, 2)), x[:128, :128], y[:128, :128])
         bright = grey > (np.median(grey[drawn]) + np.median(grey)) / 2

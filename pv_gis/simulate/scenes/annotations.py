@@ -27,7 +27,7 @@ def _add_caption(image: np.ndarray, rng: np.random.Generator) -> None:
         cv2.rectangle(shapes, (left, base + 3), (left + box_width, base + 3 + box_height), 255, thickness)
     cv2.putText(letters, text, (left, base), font, scale, 255, thickness)
     _blend(image, shapes, rng.uniform(low, high))
-    _blend(image, letters, rng.choice([low, high]))
+    _blend(image, letters, float(rng.choice([low, high])))
 
 
 def _add_colour_bar(image: np.ndarray, rng: np.random.Generator) -> int:

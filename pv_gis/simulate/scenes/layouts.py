@@ -15,7 +15,7 @@ def _table_starts(rng: np.random.Generator, mounting: Mounting, radius_m: float)
     places = np.indices(tuple(2 * reach + 1)).reshape(2, -1).T - reach
     starts = (places + rng.random(2)) * mounting.pitch_m
     starts[:, 0] += places[:, 1] * rng.choice([0, rng.uniform(-2, 2)])
-    starts[:, 1] += rng.normal(0, min(rng.choice([0.01, 0.12]), mounting.row_gap_m / 4), len(starts))
+    starts[:, 1] += rng.normal(0, min(float(rng.choice([0.01, 0.12])), mounting.row_gap_m / 4), len(starts))
     return starts
 
 

@@ -32,7 +32,7 @@ def _ribbed(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
 
 def _tiled(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """Tiles or slabs, smaller or larger than any module."""
-    pitch_m = rng.choice([rng.uniform(0.2, 0.45), rng.uniform(3.2, 5)])
+    pitch_m = float(rng.choice([rng.uniform(0.2, 0.45), rng.uniform(3.2, 5)]))
     return np.maximum(_lines(rng, pitch_m, shape[1]), _lines(rng, pitch_m * rng.uniform(0.7, 1.2), shape[0])[:, None])
 
 

@@ -28,7 +28,7 @@ def _smooth_noise(rng: np.random.Generator, size_px: int, knots: int, channels: 
 def _with_ghost(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Frames that were blended out of register: slightly everywhere, or by much in places."""
     if rng.random() < 0.5:
-        share, shift_px = np.float32(0.4), rng.integers(-3, 4, 2)
+        share, shift_px = np.full_like(image, 0.4), rng.integers(-3, 4, 2)
     else:
         share, shift_px = np.clip(0.2 + 0.25 * _smooth_noise(rng, len(image), 4), 0, 0.42), rng.integers(-8, 9, 2)
     move = np.column_stack([np.eye(2), shift_px])

@@ -1,0 +1,110 @@
+"""Which of the detector's tables are clear enough to learn the plant from, and which are believed at all."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ..geometry.lattice import extremes
+from .evidence import Evidence
+from .plant import PlantModel
+from .tables import Tables
+
+MIN_CLEAR_MODULES, MIN_LARGE_MODULES = 6, 20
+MIN_COMMON_SHARE = 0.1
+# A tier with fewer modules than this share of its table's fullest may be strays.
+MAX_STRAY_SHARE = 0.34
+MIN_CLEAR_CONFIDENCE = 0.85
+MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
+# A module speaks for its table by as much as its confidence exceeds the first figure, and a table is believed once
+# its modules add up to the second. Without a make it takes three sure modules, the smallest array on a roof.
+WITH_MAKE = (0.55, 0.3)
+WITHOUT_MAKE = (0.78, 0.45)
+# A make speaks for a small table only this near to one of the plant's clear tables.
+NEAR_M = 9.0
+# A table that is out of line with a row by this share of the rows' pitch stands in the aisle.
+AISLE = (0.3, 0.7)
+# A table may go on where the table map is above this.
+MIN_OPEN = 0.3
+
+
+def substantial_tables(tables: Tables) -> np.ndarray:
+    """Tables that are large and full enough to show a make."""
+    return (tables.count >= MIN_CLEAR_MODULES) & (tables.fill >= MIN_CLEAR_FILL)
+
+
+def clear_tables(tables: Tables) -> np.ndarray:
+    """Tables of many sure modules in an even grid."""
+    even = tables.mean(tables.steady) >= MIN_CLEAR_STEADY
+    sure = tables.mean(tables.modules.confidence) >= MIN_CLEAR_CONFIDENCE
+    return substantial_tables(tables) & even & sure
+
+
+def settled_modules(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
+    """The modules that no fit may replace: sure and steady ones, in large tables or clear ones of a common make.
+
+    A small table of a rare make may be a stretch of another whose tiers were misread.
+    """
+    trusted = (tables.count >= MIN_LARGE_MODULES) | (clear & (plant.share_of(tables) >= MIN_COMMON_SHARE))
+    return trusted[tables.table] & tables.steady & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
+
+
+def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
+    """Doubtful modules that cling to a table's long edge, in a tier that is otherwise empty.
+
+    `on_map` is the table map at each module. It counts against a module only in a table that the map knows.
+    """
+    tier = tables.table * (tables.shape.max() + 1) + tables.place[:, 1]
+    count = np.bincount(tier)
+    tiers = tables.shape[tables.table, 1]
+    fullest = extremes(tables.table, count[tier])[1][tables.table]
+    is_outer = (tables.place[:, 1] == 0) | (tables.place[:, 1] == tiers - 1)
+    doubtful = tables.modules.confidence < MIN_CLEAR_CONFIDENCE
+    off_map = (on_map < 0.5) & (tables.mean(on_map > 0.5) > 0.7)[tables.table]
+    return is_outer & (count[tier] < MAX_STRAY_SHARE * fullest) & (doubtful | off_map)
+
+
+def _open_sides(tables: Tables, clear: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """The row of a module for each of its sides beyond which the table map goes on, but no clear table does."""
+    centres, steps = tables.modules.centres, np.concatenate([tables.steps, -tables.steps], axis=1)
+    away_m, _ = cKDTree(centres[clear[tables.table]]).query(centres[:, None] + steps, distance_upper_bound=2)
+    row, side = np.nonzero(away_m > 0.45 * tables.step_m[tables.table].min(axis=1, keepdims=True))
+    # Only the near half of the empty cell counts, since the far half may lie on the next table.
+    near_half = centres[row, None] + steps[row, side, None] * np.array([[0.6], [0.8], [1.0]])
+    return row[np.nan_to_num(evidence.table_map.at(near_half)).min(axis=1) > MIN_OPEN]
+
+
+def whole_tables(tables: Tables, clear: np.ndarray, settled: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Clear tables that need no fit: every module is settled, and the table map ends where they do."""
+    whole = clear & (tables.mean(settled) == 1)
+    whole[tables.table[_open_sides(tables, clear, evidence)]] = False
+    return whole
+
+
+def beside_rows(
+    points: np.ndarray, tables: Tables, known: np.ndarray, plant: PlantModel
+) -> tuple[np.ndarray, np.ndarray]:
+    """For (N, 2) points: the distance to the nearest known table's middle line, and whether they are in its aisle."""
+    rows = np.flatnonzero(known[tables.table])
+    if not len(rows):
+        return np.full(len(points), np.inf), np.zeros(len(points), bool)
+    midpoints = tables.midpoints[rows]
+    distance_m, nearest = cKDTree(midpoints).query(points)
+    table = tables.table[rows[nearest]]
+    along_m = np.abs(np.vecdot(points - midpoints[nearest], tables.direction[table]))
+    beside = (along_m < tables.step_m[table, 0]) & (distance_m > 0.6 * tables.depth_m[table])
+    out_of_line = distance_m / plant.row_pitch_of(tables)[table]
+    return distance_m, beside & (out_of_line > AISLE[0]) & (out_of_line < AISLE[1])
+
+
+def fitting_tables(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
+    """Tables of one of the plant's makes that stand where such a table could."""
+    distance_m, in_aisle = beside_rows(tables.mean(tables.midpoints), tables, clear, plant)
+    at_home = (distance_m < NEAR_M) | (tables.count >= MIN_CLEAR_MODULES)
+    return (plant.make_of(tables) >= 0) & at_home & ~in_aisle
+
+
+def believed_tables(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
+    """Tables whose modules are evidence enough. What fits no table of the plant needs far more."""
+    doubt, needed = np.where(fitting_tables(tables, clear, plant)[:, None], WITH_MAKE, WITHOUT_MAKE).T
+    return clear | (tables.count * (tables.mean(tables.modules.confidence) - doubt) >= needed)
