@@ -1,51 +1,82 @@
-"""CPU time and memory of writing a GeoPackage, and of writing it again: `python benchmarks/storage.py MODULES`."""
+"""CPU time and memory of a run's work on the register: `python benchmarks/storage.py MODULES`.
+
+No pixels are read. The modules are a simulated plant's true ones, with every number filled in and a finding with two
+pictures on one in a hundred.
+"""
 
 import resource
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import shapely
 
-from pv_gis.geopackage.access import write_result
-from pv_gis.register.layers import panel_ids, table_ids, tables_of
-from pv_gis.register.result import Result
-from pv_gis.schema import COLUMNS, LAYERS
-from pv_gis.simulate.files import truth
-from pv_gis.simulate.plant import make_plant
+from pv_gis.alignment.flight_blocks import Joined
+from pv_gis.flight import Flight
+from pv_gis.geometry.modules import Modules
+from pv_gis.geopackage.access import read_stored
+from pv_gis.geopackage.recording import record_run
+from pv_gis.merging import merge_flight
+from pv_gis.options import InspectOptions
+from pv_gis.raster.source import Raster, open_thermal
+from pv_gis.register.layers import SHIFT_COLUMNS
+from pv_gis.register.result import Inspection
+from pv_gis.register.surveys import describe_run
+from pv_gis.schema import COLUMNS, EVIDENCE, LAYERS, PICTURES
+from pv_gis.simulate.files import write_thermal
+from pv_gis.simulate.plant import Plant, make_plant
+from pv_gis.work import Work
 
 PICTURE_BYTES = 4000
+RUNS = {"first survey": ("a", (0, 0)), "the same flight again": ("a", (0, 0)), "next survey, 5 m off": ("b", (3, -4))}
 
 
-def inspected(modules: int) -> Result:
-    """Every number filled in, and a finding with two pictures on one module in a hundred."""
-    plant, rng = make_plant(modules), np.random.default_rng(0)
-    numbers = {name: 50 * rng.random(modules) for name in LAYERS["panels"] if COLUMNS[name].sql_type == "REAL"}
-    table_id = table_ids(plant.table)
-    address = {"panel_id": panel_ids(table_id, plant.tier, plant.col), "table_id": table_id}
-    panels = truth(plant)[["tier", "col", "thermal_class", "fault_class", "geometry"]].assign(**address, **numbers)
-    findings = panels.iloc[::100][["panel_id", "table_id", "geometry"]]
-    pictures = dict.fromkeys(("thermal_picture", "rgb_picture"), rng.bytes(PICTURE_BYTES))
-    findings = findings.assign(finding_id="F-" + findings["panel_id"], **pictures)
-    return Result(panels, tables_of(panels), findings, {}, continues=True, same_flight=True)
+def flight_of(plant: Plant, raster: Raster, checksum: str, shift_m: tuple[float, float]) -> Flight:
+    modules = replace(Modules.of(plant.corners + shift_m, 1.0), table=plant.table, tier=plant.tier, col=plant.col)
+    blocks = Joined([raster], modules, shapely.box(*np.add(plant.bounds, np.tile(shift_m, 2))), [])
+    return Flight([[checksum]], None, blocks, modules, modules, pd.DataFrame(), shapely.Polygon(), [])
 
 
-def peak_mb() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+def inspection_of(panels: pd.DataFrame, seed: int) -> Inspection:
+    rng = np.random.default_rng(seed)
+    numbers = {
+        name: 50 * rng.random(len(panels)) for name in LAYERS["observations"] if COLUMNS[name].sql_type == "REAL"
+    }
+    seen = panels[["module_key", "panel_id", "presence", "block"]].assign(
+        **numbers, thermal_class="normal", good_view=True
+    )
+    spot = dict.fromkeys(EVIDENCE) | {"source": "thermal", "detected_class": "hot_spot", "delta_t_k": 15}
+    spot |= dict.fromkeys(PICTURES, rng.bytes(PICTURE_BYTES))
+    sightings = [spot | {"members": [key]} for key in panels["module_key"][::100].tolist()]
+    return Inspection(seen, sightings, pd.DataFrame(columns=SHIFT_COLUMNS))
 
 
-def main(modules: int) -> None:
-    result = inspected(modules)
-    before_mb = peak_mb()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "plant.gpkg"
-        for name in ("new file", "existing file"):
-            start = time.process_time()
-            write_result(result, path)
-            seconds, size_mb = time.process_time() - start, path.stat().st_size / 1e6
-            print(f"{name}: {seconds:.2f} CPU-s, peak memory {before_mb} -> {peak_mb()} MB, {size_mb:.0f} MB on disk")
+def main(count: int, folder: Path) -> None:
+    plant, path = make_plant(count, cols=28), folder / "plant.gpkg"
+    (raster,) = open_thermal([write_thermal(make_plant(10), folder / "thermal.tif", 0.1)])
+    options = InspectOptions(thermal=(raster.path,), module_watts=400)
+    for name, (checksum, shift_m) in RUNS.items():
+        flight, start = flight_of(plant, raster, checksum, shift_m), time.process_time()
+        stored = read_stored(path, raster.frame.crs, flight.checksums, None)
+        read = time.process_time()
+        merged = merge_flight(flight, stored, options, Work())
+        matched = time.process_time()
+        run = describe_run(options, {}, stored.runs, {}) | merged.result.run
+        run |= {"flight": checksum, "survey": stored.survey.number}
+        result = replace(merged.result, run=run, inspection=inspection_of(merged.panels, ord(checksum)))
+        writing = time.process_time()
+        record_run(path, stored, result)
+        print(
+            f"{name}: reading {read - start:.1f}, aligning and naming {matched - read:.1f}, "
+            f"writing {time.process_time() - writing:.1f} CPU-s; {path.stat().st_size / 1e6:.0f} MB on disk; "
+            f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB"
+        )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(int(sys.argv[1]), Path(scratch))

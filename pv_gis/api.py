@@ -2,51 +2,50 @@
 
 from __future__ import annotations
 
-import json
+import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from geopandas import GeoDataFrame
 
-from .geopackage.access import write_result
-from .geopackage.table import tabulate
+from .geopackage.access import read_layer
+from .geopackage.settling import Settled
 from .inputs import open_inputs
 from .jobs import Summary
 from .options import DetectOptions, InspectOptions
-from .pipeline import survey
-from .register.result import Result
-from .summary import summarise
+from .pipeline import run_pipeline
+from .summary import history_notes, summarise
 from .work import Progress, silent, start_work
 
 File = str | PathLike[str]
 
 
-def _run(options: DetectOptions, progress: Progress) -> Result:
-    inputs = open_inputs(options)
+def _run(options: DetectOptions, output: Path, progress: Progress) -> tuple[Settled, list[str]]:
+    inputs = open_inputs(options, output)
     with start_work(progress, options.workers, options.scheduler) as work:
-        result = survey(inputs, options, work)
-    if not options.output:
-        return replace(result, panels=tabulate("panels", result.panels).rows.reset_index(drop=True))
-    progress("Writing the GeoPackage", 0.0)
-    result.run["warnings"] = json.dumps(result.notes, ensure_ascii=False)
-    result, notes = write_result(result, options.output, options.previous)
+        settled, notes = run_pipeline(inputs, options, output, work)
     if isinstance(options, InspectOptions) and options.report:
         from .report import write_report
 
-        write_report(options.output, options.report)
-    return replace(result, notes=(*result.notes, *notes))
+        write_report(output, options.report)
+    return settled, notes
 
 
-def _panels(kind: type[DetectOptions], progress: Progress, **options: Any) -> GeoDataFrame:
-    result = _run(kind(**options), progress)
-    result.panels.attrs["notes"] = list(result.notes)
-    return result.panels
+def _panels(kind: type[DetectOptions], progress: Progress, **values: Any) -> GeoDataFrame:
+    options = kind(**values)
+    with tempfile.TemporaryDirectory() as folder:
+        output = options.output or Path(folder, "plant.gpkg")
+        settled, notes = _run(options, output, progress)
+        panels = read_layer(output, "panels")
+    panels.attrs["notes"] = [*notes, *history_notes(settled)]
+    return panels
 
 
 def run_survey(options: DetectOptions, progress: Progress) -> Summary:
-    return summarise(_run(options, progress), options)
+    with tempfile.TemporaryDirectory() as folder:
+        return summarise(*_run(options, options.output or Path(folder, "plant.gpkg"), progress), options)
 
 
 def detect_panels(

@@ -13,12 +13,11 @@ from .detectors.base import Detector
 from .errors import LayerError, OptionError
 from .files import check_output
 from .geometry.modules import Modules
-from .geopackage.access import check_geopackage
-from .geopackage.previous import open_previous
+from .geopackage.access import check_geopackage, read_runs, register_to_continue
 from .options import DetectOptions, InspectOptions
 from .raster.source import Raster, open_rgb, open_thermal
+from .register.baselines import Row
 from .register.given import distinct, naming_notes
-from .register.previous import Previous, flight_of
 from .vector import check_overlap, read_area, read_panels
 
 if TYPE_CHECKING:
@@ -33,8 +32,7 @@ class Inputs:
     area: shapely.Geometry | None
     given: tuple[Modules, pd.DataFrame] | None
     models: dict[str, Path]  # each model file that the run uses, by its role
-    flight: str
-    previous: Previous | None
+    runs: list[Row]  # those of the register that this run continues
     notes: list[str]
 
 
@@ -68,17 +66,19 @@ def _given(
             raise LayerError(f"None of the modules in {path} lies inside --area. Give another area, or leave it out.")
     modules, own = modules[wanted], own[wanted]
     kept = distinct(modules, own)
-    notes = [f"Outlines in {path.name} that lie on another, and were left out: {(~kept).sum():,}."] * (not kept.all())
-    return (modules[kept], own[kept]), notes + naming_notes(own[kept])
+    notes = naming_notes(own[kept])
+    if not kept.all():
+        notes.insert(0, f"Outlines in {path.name} that lie on another, and were left out: {(~kept).sum():,}.")
+    return (modules[kept], own[kept]), notes
 
 
-def open_inputs(options: DetectOptions) -> Inputs:
+def open_inputs(options: DetectOptions, output: Path) -> Inputs:
     """Raises a `PvGisError` for the first thing that is wrong."""
     thermal = open_thermal(options.thermal, options.unit, options.gsd)
     frame = thermal[0].frame
     rgb = open_rgb(options.rgb, thermal) if isinstance(options, InspectOptions) and options.rgb else []
-    if options.output:
-        check_geopackage(options.output)
+    check_geopackage(output)
+    runs = read_runs(register_to_continue(output, options.previous))
     detector = import_module(f".detectors.{options.method}", __package__).load(options.model)
     detector.check()
     models = {"detector": detector.model} | (_check_inspection(options) if isinstance(options, InspectOptions) else {})
@@ -87,5 +87,4 @@ def open_inputs(options: DetectOptions) -> Inputs:
         area = read_area(options.area, frame)
         check_overlap(options.area, area, thermal)
     given, notes = _given(options.panels, thermal, area) if options.panels else (None, [])
-    flight = flight_of(options.thermal)
-    return Inputs(thermal, rgb, detector, area, given, models, flight, open_previous(options, frame, flight), notes)
+    return Inputs(thermal, rgb, detector, area, given, models, runs, notes)

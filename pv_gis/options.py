@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import MISSING, dataclass, field, fields
+from datetime import datetime, timedelta
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from .errors import OptionError
 
 TILE_SIZE = 1536
+FIRST_YEAR = 2000
 PATH_KINDS = ("raster", "layer", "file", "folder", "path", "output", "output_folder")
 
 
@@ -66,6 +68,17 @@ def _checked(name: str, spec: Spec, value: Any) -> Any:
         low, high = spec.bounds
         raise OptionError(f"{flag(name)} is {value:g}, but must be from {low:g} to {high:g}. {spec.help}")
     return value
+
+
+def flight_time(text: str) -> datetime:
+    """The local time that `--survey-time` names. Surveys are ordered by it, so a slip of the year is refused."""
+    try:
+        time = datetime.fromisoformat(str(text).strip().replace("Z", "+00:00")).replace(tzinfo=None)
+    except ValueError as error:
+        raise OptionError(f"--survey-time is {text!r}. Write it as 2026-06-21 or 2026-06-21T12:30.") from error
+    if not datetime(FIRST_YEAR, 1, 1) <= time <= datetime.now() + timedelta(days=1):
+        raise OptionError(f"--survey-time is {text}, which is in the future or before {FIRST_YEAR}. Check the year.")
+    return time
 
 
 @dataclass(frozen=True)
@@ -128,7 +141,15 @@ class DetectOptions(Options):
     strings: Path | None = option("layer", "Strings", "The plant's string or inverter polygons, for their names.")
     area: Path | None = option("layer", "Area", "Look only inside these polygons.")
     previous: Path | None = option(
-        "file", "Previous survey", "An earlier GeoPackage: keep its ids and compare with it.", suffixes=(".gpkg",)
+        "file", "Previous survey", "An earlier GeoPackage, to go on from a copy of.", suffixes=(".gpkg",)
+    )
+    shift: tuple[float, ...] = option(
+        "float",
+        "Shift to the earlier survey (m)",
+        "Metres east and north from this flight to where the earlier survey has the same modules, if you know them.",
+        (),
+        many=True,
+        bounds=(-100_000, 100_000),
     )
     unit: str | None = _unit()
     gsd: float | None = _gsd()
@@ -143,6 +164,11 @@ class DetectOptions(Options):
         "int", "Workers", "Threads to use. The default is one per core, up to 8.", bounds=(1, 256)
     )
     scheduler: str | None = option("text", "Dask scheduler", "The address of a Dask cluster to work on.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.shift) not in (0, 2):
+            raise OptionError("--shift takes two numbers: the metres east and the metres north, such as 3.5 -14.")
 
 
 @dataclass(frozen=True)
@@ -170,13 +196,18 @@ class InspectOptions(DetectOptions):
     client: str | None = option("text", "Client", "Who the survey is for.")
     inspector: str | None = option("text", "Inspector", "Who signs the report.")
     survey_time: str | None = option(
-        "text", "Time of flight", "When the plant was flown, as 2026-06-21 or 2026-06-21T12:30."
+        "text", "Time of flight", "When it was flown, as 2026-06-21 or 2026-06-21T12:30. Surveys are ordered by it."
     )
     camera: str | None = option("text", "Camera", "The thermal camera.")
     wind: float | None = option("float", "Wind (m/s)", "The wind speed in m/s.", bounds=(0, 60))
     air_temperature: float | None = option(
         "float", "Air temperature (°C)", "The air temperature in °C.", bounds=(-60, 60)
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.survey_time is not None:
+            flight_time(self.survey_time)
 
 
 @dataclass(frozen=True)

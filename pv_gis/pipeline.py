@@ -1,91 +1,76 @@
-"""A survey from end to end.
+"""A run from end to end.
 
-raster → detect → grid → join blocks → address → names → thermal, visual → findings → history
+raster → detect → grid → join blocks → merge with the register → thermal, visual → findings → GeoPackage
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import json
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-import geopandas as gpd
-
-from .alignment.flight_blocks import Joined, join_blocks
-from .alignment.given_modules import place_given
-from .geometry.modules import Modules
+from .flight import Flight, map_flight
+from .geopackage.access import read_stored, register_to_continue
+from .geopackage.recording import OvertakenError, record_run
+from .geopackage.settling import Settled
 from .inputs import Inputs
-from .layout.address import address
-from .layout.find import find_modules
-from .modelfile import unload
+from .merging import Merged, merge_flight
 from .options import DetectOptions, InspectOptions
-from .register.given import with_own_columns
-from .register.history import add_history
-from .register.identity import Match, match_previous
-from .register.layers import panels_of, tables_of
-from .register.result import Result
-from .register.run import describe_run
-from .register.strings import name_strings
+from .register.baselines import Row
+from .register.result import Result, Stored
+from .register.surveys import describe_run, standing_settings
+from .thermal.standard import load_standard
 from .work import Work
 
-
-@dataclass(frozen=True)
-class Layout:
-    """Row i of `panels` is module i."""
-
-    blocks: Joined
-    modules: Modules
-    panels: gpd.GeoDataFrame
-    match: Match | None
-    notes: list[str]
+# How often a run measures again because another one, or a person, changed the layout meanwhile.
+ATTEMPTS = 8
 
 
-def _lay_out(inputs: Inputs, options: DetectOptions, work: Work) -> Layout:
-    frame = inputs.thermal[0].frame
-    found = [find_modules(raster, inputs.detector, work, options.tile_size, inputs.area) for raster in inputs.thermal]
-    blocks = join_blocks(inputs.thermal, [each.modules for each in found], [each.footprint for each in found], work)
-    if inputs.given:
-        modules, notes = place_given(inputs.given[0], blocks)
-        panels = with_own_columns(panels_of(modules, frame), inputs.given[1])
-    else:
-        modules, notes = address(blocks.modules), []
-        panels = panels_of(modules, frame)
-    if options.strings:
-        names, string_notes = name_strings(options.strings, frame, modules, blocks.footprint)
-        panels, notes = panels.assign(**names), notes + string_notes
-    panels, match, match_notes = match_previous(inputs.previous, frame, modules, blocks.footprint, panels)
-    return Layout(blocks, modules, panels, match, blocks.notes + notes + match_notes)
+def _inspected(
+    merged: Merged, inputs: Inputs, flight: Flight, stored: Stored, run: Row, options: InspectOptions, work: Work
+) -> Result:
+    """Add the inspection, made with the settings that `run` has from the options or from the register."""
+    from .inspection import inspect_modules  # Imported here, so that `detect` doesn't wait for it.
+
+    with tempfile.TemporaryDirectory() as folder:
+        standard = options.standard
+        if run["standard"] and not standard:
+            standard = Path(folder, "standard.toml")
+            standard.write_text(run["standard"], encoding="utf-8")
+        irradiance = json.loads(run["irradiance"])
+        options = replace(options, standard=standard, irradiance=irradiance, module_watts=run["module_watts"])
+        inspection, notes = inspect_modules(inputs, flight.blocks, merged.modules, merged.panels, stored, options, work)
+        columns = {"survey": stored.survey.number, "standard": load_standard(standard).text}
+    result = merged.result
+    return replace(result, run=result.run | columns, inspection=inspection, notes=result.notes + notes)
 
 
-def _inspect(inputs: Inputs, layout: Layout, run: dict[str, object], options: InspectOptions, work: Work) -> Result:
-    # Imported here, so that `detect` doesn't wait for them.
-    from .alignment.rgb_shifts import rgb_shifts
-    from .findings.building import list_findings
-    from .findings.pictures import add_pictures
-    from .thermal.assess import assess_modules
-    from .thermal.standard import load_standard
-    from .visual.classify import classify_modules
+def _attempt(
+    inputs: Inputs, flight: Flight, options: DetectOptions, output: Path, work: Work
+) -> tuple[Settled, list[str]]:
+    source = register_to_continue(output, options.previous)
+    stored = read_stored(source, flight.frame.crs, flight.checksums, getattr(options, "survey_time", None))
+    standing = standing_settings(stored.runs, stored.survey, options.thermal, flight.checksums)
+    run = describe_run(replace(options, unit=flight.unit), inputs.models, stored.runs, standing)
+    run["flight"] = " ".join(checksums[0] for checksums in flight.checksums)
+    run["gsd_m"] = max(raster.gsd_m for raster in inputs.thermal)
 
-    thermal, modules, shifts = layout.blocks.rasters, layout.modules, None
-    temperatures, notes = assess_modules(thermal, modules, options, work)
-    panels = layout.panels.assign(**temperatures, fault_note="No RGB raster was given.")
-    if inputs.rgb:
-        shifts = rgb_shifts(inputs.rgb, modules, layout.blocks.footprint, work)
-        panels = panels.assign(**classify_modules(inputs.rgb, modules, shifts, options.fault_model, work))
-    findings = list_findings(panels, modules, thermal[0].frame, options)
-    panels = panels.drop(columns="maybe_seam", errors="ignore")  # It describes a finding, not a module.
-    findings = add_pictures(findings, panels, modules, thermal, inputs.rgb, shifts, work)
-    tables = tables_of(panels, shifts.shift_m if shifts else None)
-    return Result(panels, tables, findings, run | {"standard": load_standard(options.standard).text}, tuple(notes))
-
-
-def survey(inputs: Inputs, options: DetectOptions, work: Work) -> Result:
-    """Find the modules and, given `InspectOptions`, their faults."""
-    layout = _lay_out(inputs, options, work)
-    unload()
-    run = describe_run(options, inputs.thermal, inputs.models) | {"flight": inputs.flight}
+    merged = merge_flight(flight, stored, options, work)
+    result = merged.result
     if isinstance(options, InspectOptions):
-        result = _inspect(inputs, layout, run, options, work)
-    else:
-        result = Result(layout.panels, tables_of(layout.panels), None, run)
-    result = add_history(result, layout.match, inputs.thermal[0].frame, layout.blocks.footprint, options)
-    raster_notes = [note for raster in (*inputs.thermal, *inputs.rgb) for note in raster.notes]
-    return replace(result, notes=tuple(dict.fromkeys([*raster_notes, *inputs.notes, *layout.notes, *result.notes])))
+        result = _inspected(merged, inputs, flight, stored, run, options, work)
+    notes = list(dict.fromkeys(result.notes))
+    run |= result.run | {"warnings": json.dumps(notes, ensure_ascii=False)}
+    work.progress("Writing the GeoPackage", 0.0)
+    return record_run(output, stored, replace(result, run=run)), notes
+
+
+def run_pipeline(inputs: Inputs, options: DetectOptions, output: Path, work: Work) -> tuple[Settled, list[str]]:
+    """Run `detect`, or with `InspectOptions` `inspect`, into `output`. Returns the register and the run's remarks."""
+    flight = map_flight(inputs, options, work)
+    for _ in range(ATTEMPTS - 1):
+        with suppress(OvertakenError):
+            return _attempt(inputs, flight, options, output, work)
+    return _attempt(inputs, flight, options, output, work)

@@ -1,36 +1,36 @@
-"""The GeoPackage's layers and columns: the one list of their names, types, aliases and vocabularies."""
+"""The GeoPackage's layers and columns: their names, types, aliases, vocabularies and owners."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 VERDICTS = ("confirmed", "rejected", "unsure")
 STATUSES = ("open", "assigned", "repaired", "closed")
 HISTORY = ("new", "persisting", "worse", "resolved", "not_observed")
+NEW, PERSISTING, WORSE, RESOLVED, NOT_OBSERVED = HISTORY
+PRESENT, MISSING = "present", "missing"  # with NOT_OBSERVED, a module's `presence`
+BY_HAND = "drawn"  # the `origin` of a module that a person drew or reshaped
 DRAWN = "user"  # the `source` of a finding that a person added
 
 
 @dataclass(frozen=True)
 class Column:
-    """`lasting` marks what a new flight doesn't change, so that a person's entry outlives the survey it was made in."""
-
     sql_type: str
     alias: str
     decimals: int | None = None
-    lasting: bool = False
 
 
 COLUMNS = {
     # Addresses
-    "panel_id": Column("TEXT", "Module", lasting=True),
-    "table_id": Column("TEXT", "Table", lasting=True),
-    "tier": Column("INTEGER", "Tier", lasting=True),
-    "col": Column("INTEGER", "Column", lasting=True),
-    "inverter": Column("TEXT", "Inverter", lasting=True),
-    "string_id": Column("TEXT", "String", lasting=True),
+    "panel_id": Column("TEXT", "Module"),
+    "table_id": Column("TEXT", "Table"),
+    "tier": Column("INTEGER", "Tier"),
+    "col": Column("INTEGER", "Column"),
+    "inverter": Column("TEXT", "Inverter"),
+    "string_id": Column("TEXT", "String"),
     "block": Column("INTEGER", "Flight block"),
     "origin": Column("TEXT", "Outline from"),
     "confidence": Column("REAL", "Detection confidence (0–1)", 3),
@@ -54,6 +54,10 @@ COLUMNS = {
     "fault_class": Column("TEXT", "RGB class"),
     "fault_confidence": Column("REAL", "RGB confidence (0–1)", 3),
     "fault_note": Column("TEXT", "Why no RGB class"),
+    "detected_fault_class": Column("TEXT", "RGB class as detected"),
+    "rgb_unchecked": Column("TEXT", "RGB classes too fine to see"),
+    "usual_excess": Column("REAL", "Usual excess in the flight block", 4),
+    "area_m2": Column("REAL", "Area (m²)", 1),
     # Tables
     "modules": Column("INTEGER", "Modules"),
     "tiers": Column("INTEGER", "Tiers"),
@@ -74,9 +78,14 @@ COLUMNS = {
     "action": Column("TEXT", "Action"),
     "history": Column("TEXT", "Since the last survey"),
     "resolved_earlier": Column("BOOLEAN", "Resolved before this survey"),
-    "verdict": Column("TEXT", "Verdict", lasting=True),
-    "status": Column("TEXT", "Status", lasting=True),
-    "note": Column("TEXT", "Note", lasting=True),
+    "verdict": Column("TEXT", "Verdict"),
+    "status": Column("TEXT", "Status"),
+    "note": Column("TEXT", "Note"),
+    "needs_review": Column("BOOLEAN", "Has outgrown its verdict"),
+    "part_of": Column("TEXT", "Now part of"),
+    "coa_override": Column("INTEGER", "Your class of abnormality"),
+    "loss_kw_override": Column("REAL", "Your power lost (kW)"),
+    "action_override": Column("TEXT", "Your action"),
     "thermal_picture": Column("BLOB", "Thermal picture"),
     "rgb_picture": Column("BLOB", "RGB picture"),
     # Runs
@@ -101,49 +110,76 @@ COLUMNS = {
     "models": Column("TEXT", "Model checksums"),
     "warnings": Column("TEXT", "Warnings"),
     "standard": Column("TEXT", "Table of thresholds"),
-    "flight": Column("TEXT", "Checksum of the flight"),
+    "flight": Column("TEXT", "Checksums of the pixels"),
     "footprint": Column("TEXT", "Ground seen (WKT)"),
-    "edited": Column("BOOLEAN", "Edited by hand"),
+    # The product's own bookkeeping, which the forms hide
+    "module_key": Column("INTEGER", "Module's key"),
+    "finding_key": Column("INTEGER", "Finding's key"),
+    "members": Column("TEXT", "Modules' keys"),
+    "baseline": Column("TEXT", "The row as it was written"),
+    "grades": Column("TEXT", "Grades for each class"),
+    "anchors": Column("TEXT", "Where each raster lies"),
 }
 
-# What `inspect` finds out about a module.
+# Where a module is, and what it is called. A run proposes these, and what the user changes stays.
+ADDRESS = ("panel_id", "table_id", "tier", "col")
+WIRING = ("inverter", "string_id")
+LAYOUT = (*ADDRESS, *WIRING, "block", "origin", "confidence", "presence", "lat", "lon")
+# What `inspect` finds out about a module. `panels` shows each module's latest row of `observations`.
+SEEN_IN_RGB = ("fault_class", "fault_confidence", "fault_note")
 MEASURED = (
     *("t_mean_c", "t_max_c", "delta_t_k", "thermal_class", "thermal_cause"),
     *("delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2", "good_view", "thermal_note"),
-    *("spot_excess", "area_excess", "fault_class", "fault_confidence", "fault_note", "finding_id"),
+    *("spot_excess", "area_excess", *SEEN_IN_RGB),
 )
+# What a survey saw of a finding. `findings` shows each one's latest row of `sightings`.
+EVIDENCE = (
+    *("source", "detected_class", "substrings", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "t_max_c"),
+    *("spot_excess", "thermal_class", "thermal_cause", "fault_class", "fault_confidence", "maybe_seam"),
+)
+PICTURES = ("thermal_picture", "rgb_picture")
+# Where a finding is, which follows from its modules.
+PLACE = ("panel_id", "table_id", *WIRING, "extent", "modules", "tables", "lat", "lon")
+# The user's columns of `findings`. Each override takes the place of one of the product's grades.
+OVERRIDES = {"coa": "coa_override", "loss_kw": "loss_kw_override", "action": "action_override"}
+TYPED_IN = ("verdict", "status", "note", *OVERRIDES.values())
+# The user's columns of `runs`. They stay, with the plant or with the flight, until they are changed.
+PLANT_SETTINGS = ("site", "client", "module_watts", "standard")
+FLIGHT_SETTINGS = ("inspector", "survey_time", "camera", "wind", "air_temperature")
 
+MAPPED = "pv_gis_modules"  # every module as the product last left it, those that the user deleted included
 # The columns that each layer always has, in order. Any other column is the user's own.
 LAYERS = {
-    "panels": (
-        *("panel_id", "table_id", "tier", "col", "inverter", "string_id", "block", "origin", "confidence"),
-        *("presence", "lat", "lon", *MEASURED),
-    ),
-    "tables": ("table_id", "modules", "tiers", "cols", "rgb_shift_x_m", "rgb_shift_y_m"),
+    "panels": (*LAYOUT, *MEASURED, "finding_id", "survey", "detected_fault_class", "module_key"),
+    "tables": ("table_id", "modules", "tiers", "cols", "rgb_shift_x_m", "rgb_shift_y_m", "baseline"),
     "findings": (
-        *("finding_id", "class", "coa", "verdict", "status", "note", "panel_id", "table_id", "inverter", "string_id"),
-        *("extent", "modules", "tables", "substrings", "source", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k"),
-        *("t_max_c", "spot_excess", "thermal_class", "thermal_cause", "fault_class", "fault_confidence"),
-        *("detected_class", "maybe_seam"),
-        *("loss_kw", "loss_modules", "action", "history", "resolved_earlier", "lat", "lon"),
-        *("thermal_picture", "rgb_picture"),
+        *("finding_id", "class", "coa", "loss_kw", "loss_modules", "action", "needs_review", *TYPED_IN, *PLACE),
+        *(*EVIDENCE, "survey", "history", "resolved_earlier", "part_of", *PICTURES),
+        *("finding_key", "baseline", "grades"),
     ),
-    "observations": ("survey", "run_id", "survey_time", "panel_id", "presence", *MEASURED, "edited"),
+    "unmapped": ("area_m2",),
+    "observations": (
+        *("survey", "run_id", "survey_time", "panel_id", "presence", "confidence", "block", *MEASURED, "finding_id"),
+        *("usual_excess", "rgb_unchecked", "module_key"),
+    ),
+    "sightings": ("survey", "run_id", *EVIDENCE, *PICTURES, "members", "finding_key"),
     "runs": (
         *("run_id", "survey", "format_version", "product_version", "job", "created", "inputs", "options"),
-        *("site", "client", "inspector", "survey_time", "camera", "irradiance", "wind", "air_temperature"),
-        *("module_watts", "gsd_m", "models", "warnings", "standard", "flight", "footprint", "edited"),
+        *(*PLANT_SETTINGS, *FLIGHT_SETTINGS, "irradiance", "gsd_m", "models", "warnings"),
+        *("flight", "footprint", "anchors", "baseline"),
     ),
+    MAPPED: ("module_key", *ADDRESS, *WIRING),
 }
-
-# What only `inspect` fills in, and `detect` therefore leaves as it was.
-INSPECTED = {"panels": MEASURED, "tables": ("rgb_shift_x_m", "rgb_shift_y_m")}
-
-# The layers with shapes, and the column that names a row of each.
-KEYS = {"panels": "panel_id", "tables": "table_id", "findings": "finding_id"}
-TYPED_IN = ("verdict", "status", "note")
-PICTURES = ("thermal_picture", "rgb_picture")
+SHAPES = {
+    "panels": "Polygon",
+    "tables": "Polygon",
+    "findings": "MultiPolygon",
+    "unmapped": "Polygon",
+    MAPPED: "Polygon",
+}
 GEOMETRY = "geometry"
+# A value that a person typed over one of the product's is moved to a column of the same name with this ending.
+TYPED = "_typed"
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:

@@ -1,21 +1,21 @@
-"""What the user is told when a survey ends."""
+"""What the user is told when a run ends."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections import Counter
 
 import pandas as pd
 
+from .geopackage.settling import Settled
 from .jobs import Summary
 from .options import DetectOptions, InspectOptions
-from .register.result import Result
-from .report.content import register_of
+from .register.decisions import verdict_in_force
+from .report.content import findings_in_force, unmapped_share
 from .report.totals import by_value, counted, summarise_findings
+from .schema import HISTORY, MISSING, NOT_OBSERVED, PERSISTING, WORSE
 
-
-def _as_reported(result: Result, path: Path) -> pd.DataFrame:
-    """The findings that count, graded as the report grades them after the user's edits."""
-    return register_of(path, result.run, result.panels, result.tables, result.findings).open
+# From this share of the module area, what could not be mapped is the first thing to know.
+NOTABLE_UNMAPPED_SHARE = 0.02
 
 
 def _rgb_lines(panels: pd.DataFrame) -> list[str]:
@@ -26,10 +26,22 @@ def _rgb_lines(panels: pd.DataFrame) -> list[str]:
     return lines
 
 
-def summarise(result: Result, options: DetectOptions) -> Summary:
-    panels = result.panels
-    if "presence" in panels:
-        panels = panels[~panels["presence"].isin(["missing", "not_observed"])]
+def history_notes(settled: Settled) -> list[str]:
+    """What changed since the survey before the latest."""
+    listed = [row for row in settled.findings or [] if not row["resolved_earlier"] and not row["part_of"]]
+    listed = [row for row in listed if verdict_in_force(row) != "rejected"]
+    if settled.surveys < 2 or not listed:
+        return []
+    counts = Counter(row["history"] for row in listed)
+    states = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in HISTORY if state in counts)
+    notes = [f"Findings since the last survey: {states}."]
+    compared = [row for row in listed if row["history"] in (PERSISTING, WORSE)]
+    if any(row["delta_t_k"] is not None and row["delta_t_norm_k"] is None for row in compared):
+        notes.append("Without --irradiance, ΔT is compared as measured, and more sun can make a finding look worse.")
+    return notes
+
+
+def _layout_summary(settled: Settled, panels: pd.DataFrame, options: DetectOptions) -> Summary:
     modules, tables = len(panels), panels["table_id"].nunique()
     inferred = int((panels["origin"] == "inferred").sum())
     counts: dict[str, float] = {"modules": modules, "tables": tables, "inferred": inferred}
@@ -38,14 +50,32 @@ def summarise(result: Result, options: DetectOptions) -> Summary:
     if not modules:
         inside = f" inside {options.area.name}" if options.area else ""
         lines = [f"No modules were found in {', '.join(path.name for path in options.thermal)}{inside}."]
-    if options.panels and (unseen := result.panels["presence"].isin(["not_observed"]).sum()):
-        lines.append(f"Not counted, since this run did not see them: {counted(unseen, 'module')}.")
-    written = [options.output]
-    if isinstance(options, InspectOptions) and options.output:
-        findings = summarise_findings(_as_reported(result, options.output))
+    if len(settled.unmapped):
+        counts["unmapped_m2"] = round(float(settled.unmapped["area_m2"].sum()), 1)
+        share = unmapped_share(settled.panels, settled.unmapped)
+        lines.append(
+            f"{counts['unmapped_m2']:,.0f} m² look like modules but could not be mapped, {100 * share:.0f} % of the "
+            "module area: see the layer `unmapped`."
+        )
+        if share >= NOTABLE_UNMAPPED_SHARE:
+            lines = [" ".join(lines)]
+    if unseen := settled.panels["presence"].isin([NOT_OBSERVED]).sum():
+        lines.append(f"Not counted, since the latest survey did not see them: {counted(unseen, 'module')}.")
+    return Summary(lines, counts)
+
+
+def summarise(settled: Settled, notes: list[str], options: DetectOptions) -> Summary:
+    """Describe the register as it now stands, followed by the run's `notes`."""
+    panels = settled.panels[~settled.panels["presence"].isin([MISSING, NOT_OBSERVED])]
+    layout = _layout_summary(settled, panels, options)
+    lines, counts, written = layout.lines, layout.counts, [options.output]
+    if isinstance(options, InspectOptions):
+        listed = findings_in_force(settled)
+        findings = summarise_findings(listed[listed["counts"]])
         counts |= findings.counts
-        lines += findings.lines if modules else []
-        if options.rgb and modules:
+        if len(panels) or findings.counts["findings"]:
+            lines += findings.lines
+        if options.rgb and len(panels):
             lines += _rgb_lines(panels)
-        written.append(options.report)
-    return Summary([*lines, *result.notes, *(f"Wrote {path}" for path in written if path)], counts)
+        notes, written = [*notes, *history_notes(settled)], [options.output, options.report]
+    return Summary([*lines, *notes, *(f"Wrote {path}" for path in written if path)], counts)

@@ -11,8 +11,6 @@ from osgeo import gdal
 from pv_gis import detect_panels
 from pv_gis.cli import main
 from pv_gis.errors import LayerError
-from pv_gis.inputs import open_inputs
-from pv_gis.options import DetectOptions
 from pv_gis.simulate.files import truth, write_thermal
 from pv_gis.simulate.plant import make_plant
 
@@ -60,10 +58,11 @@ def test_text_typed_in_place_of_a_number_does_not_stop_the_next_run(thermal, tmp
     assert len(detect_panels(thermal, tmp_path / "a.gpkg")) == 40
 
 
-def test_a_layer_of_curves_is_kept_aside(thermal, tmp_path):
+def test_a_layer_of_curves_is_refused_with_the_way_out(thermal, tmp_path):
     detect_panels(thermal, tmp_path / "a.gpkg").to_file(tmp_path / "b.gpkg", layer="panels")
     gdal.VectorTranslate(tmp_path / "a.gpkg", tmp_path / "b.gpkg", accessMode="overwrite", geometryType="CURVEPOLYGON")
-    assert "kept as `panels_kept`" in detect_panels(thermal, tmp_path / "a.gpkg").attrs["notes"][-1]
+    with pytest.raises(LayerError, match="Segmentize"):
+        detect_panels(thermal, tmp_path / "a.gpkg")
 
 
 def test_a_repeated_id_is_told_and_not_lost(thermal, tmp_path):
@@ -72,7 +71,7 @@ def test_a_repeated_id_is_told_and_not_lost(thermal, tmp_path):
     panels = detect_panels(thermal, panels=path)
     assert panels["panel_id"].is_unique
     assert panels["panel_id_2"].tolist() == ids
-    assert "`panel_id` of an earlier one: 1." in open_inputs(DetectOptions(thermal=thermal, panels=path)).notes[0]
+    assert "`panel_id` of an earlier one: 1." in " ".join(panels.attrs["notes"])
 
 
 def test_a_module_drawn_twice_counts_once_and_keeps_its_name(thermal, tmp_path):

@@ -16,8 +16,6 @@ from ..raster.source import Raster
 from ..work import Work
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
     from ..alignment.rgb_shifts import RgbShifts
 
 SHAPE = (120, 160)
@@ -73,21 +71,18 @@ def _column(
     return column
 
 
-def add_pictures(
-    findings: GeoDataFrame,
-    panels: GeoDataFrame,
+def take_pictures(
     modules: Modules,
+    rows: np.ndarray,
+    wide: np.ndarray,
     thermal: Sequence[Raster],
     rgb: Sequence[Raster],
     shifts: RgbShifts | None,
     work: Work,
-) -> GeoDataFrame:
-    """`list_findings`' result with `thermal_picture` and `rgb_picture`. Row i of `panels` is module i."""
-    rows = pd.Index(panels["panel_id"]).get_indexer([name[2:] for name in findings["finding_id"]])
-    corners, wide = modules.corners[rows], findings["panel_id"].isna().to_numpy()
-    visible = None
+) -> pd.DataFrame:
+    """A `thermal_picture` and an `rgb_picture` around each of these `rows` of the modules. `wide` ones show more."""
+    corners, visible = modules.corners[rows], None
     if shifts is not None:
         visible = _column(rgb, shifts.raster[rows], corners + shifts.shift_m[rows, None], wide, work)
-    return findings.assign(
-        thermal_picture=_column(thermal, modules.block[rows], corners, wide, work), rgb_picture=visible
-    )
+    warm = _column(thermal, modules.block[rows], corners, wide, work)
+    return pd.DataFrame({"thermal_picture": warm, "rgb_picture": visible}, dtype=object)

@@ -1,1 +1,1 @@
-"""The GeoPackage and its styles."""
+"""Reading, merging, migrating and styling the GeoPackage. What its rows should say is decided in `register`."""

@@ -1,48 +1,159 @@
-"""Writing a result into a GeoPackage without losing anything that a person put there, and reading it again."""
+"""Opening a register: the checks before any work, and reading it for a run, a report or a script."""
 
 from __future__ import annotations
 
+import hashlib
+import json
+import marshal
 import sqlite3
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+from pyproj import CRS
 
 from ..errors import LayerError, OutputError, PvGisError
 from ..files import check_folder
-from ..register.result import Result
-from ..schema import COLUMNS
-from . import container, surveys
-from .store import Earlier, store_result
-from .surveys import Run
-from .table import storable
-from .transaction import commit, connect, explained, reading
+from ..register.baselines import Row, records
+from ..register.result import Stored
+from ..register.surveys import Checksums, identify, with_corrections
+from ..schema import FORMAT_VERSION, GEOMETRY, LAYERS, MAPPED, MEASURED, PICTURES, PRESENT, SEEN_IN_RGB
+from .layers import CHUNK_ROWS, column_types, crs_of, quoted, read_rows, table_names
+from .migration import prepare
+from .transaction import connect, explained, reading, working_copy
 
 # Before the work, a lock is worth only a short wait.
-_FIRST_WAIT_S = 3.0
+FIRST_WAIT_S = 3.0
+# A column by which each layer is known to be the product's, and not a namesake.
+_MARKS = {"panels": "panel_id", "tables": "table_id", "findings": "finding_id", "observations": "run_id"}
+_MARKS |= {"sightings": "members", "unmapped": "area_m2", "runs": "format_version", MAPPED: "module_key"}
+# Columns of `panels` that only follow from the runs.
+_FOLLOWING = (
+    *MEASURED,
+    "finding_id",
+    "block",
+    "confidence",
+    "presence",
+    "lat",
+    "lon",
+    "survey",
+    "detected_fault_class",
+)
+_WITHOUT_REFERENCES = 2  # the last version of `marshal` that gives equal values equal bytes
 
 
-def _runs(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> list[Run]:
-    names = container.table_names(db)
+def format_of(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> int:
+    """The register's format, or 0 if the GeoPackage holds none. Raises for a newer one, and for any other file."""
+    names = table_names(db)
     if names and "gpkg_contents" not in names:
         raise error_type(f"{path} is a database, but not a GeoPackage. Choose another file.")
-    return surveys.read_runs(db, path, error_type)
+    if "format_version" not in column_types(db, "runs"):
+        return 0
+    version = db.execute("SELECT max(CAST(format_version AS INTEGER)) FROM runs").fetchone()[0] or 0
+    if version > FORMAT_VERSION:
+        raise error_type(
+            f"{path} was written by a newer PV Inspection (format {version}; this one knows {FORMAT_VERSION}). "
+            "Update PV Inspection."
+        )
+    return version
+
+
+def check_layers(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> None:
+    """Raise unless each of the product's layers is the product's, or absent and can be made."""
+    version, names = format_of(db, path, error_type), table_names(db)
+    for layer, mark in _MARKS.items():
+        if layer in names and not (version and mark in column_types(db, layer)):
+            raise error_type(
+                f"{path} has a layer `{layer}` that PV Inspection didn't write, or that has lost its column `{mark}`. "
+                "Rename that layer, or choose another file."
+            )
+    if version and crs_of(db, "panels") is None:
+        raise error_type(f"{path} has lost its layer `panels`, or that its coordinate system. Restore its backup.")
 
 
 def check_geopackage(path: Path) -> None:
-    """Raise now what writing this GeoPackage would raise after the work.
-
-    It may also be an input, since its other layers stay and a replaced one with edits is kept.
-    """
+    """Raise now what writing this GeoPackage would raise after the work."""
     check_folder(path)
     with explained(path, OutputError):
         if not path.exists():
             return
-        with connect(path, _FIRST_WAIT_S) as db:
+        with connect(path, FIRST_WAIT_S) as db:
             db.execute("BEGIN EXCLUSIVE")
-            _runs(db, path, OutputError)
+            check_layers(db, path, OutputError)
             db.execute("CREATE TABLE pv_gis_probe (a)")  # never committed; only a write tells that a file is read-only
+
+
+def has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def read_runs(path: Path) -> list[Row]:
+    """The runs of a register with the user's corrections, oldest first. None for a new or another GeoPackage."""
+    if not has_content(path):
+        return []
+    with reading(path) as db:
+        return with_corrections(records(read_rows(db, "runs")), path) if format_of(db, path, LayerError) else []
+
+
+def register_to_continue(output: Path, previous: Path | None) -> Path:
+    """The file that a run starts from: `previous`, until `output` has been made from it."""
+    if previous is None:
+        return output
+    if not previous.is_file():
+        raise LayerError(f"{previous} does not exist. Give --previous the GeoPackage of an earlier survey.")
+    if not (earlier := read_runs(previous)):
+        raise LayerError(f"{previous} was not written by PV Inspection. Give --previous an earlier survey's file.")
+    if not has_content(output):
+        return previous
+    marks = ("run_id", "created", "flight")
+    if not any(all(run[name] == earlier[-1][name] for name in marks) for run in read_runs(output)):
+        raise OutputError(
+            f"{output} exists, and is no continuation of {previous}. --previous starts a new file from a copy of the "
+            "earlier one: choose another name, or leave out --previous to continue this file."
+        )
+    return output
+
+
+def revision(db: sqlite3.Connection) -> str:
+    """A word that changes whenever a run or a person changes the layout or the settings."""
+    digest = hashlib.sha256()
+    for layer in ("runs", "tables", "panels"):
+        if names := [quoted(name) for name in column_types(db, layer) if name not in _FOLLOWING]:
+            rows = db.execute(f"SELECT rowid, {', '.join(names)} FROM {layer}")  # nosec B608
+            while chunk := rows.fetchmany(CHUNK_ROWS):
+                digest.update(marshal.dumps(chunk, _WITHOUT_REFERENCES))
+    return digest.hexdigest()
+
+
+def read_stored(path: Path, crs: CRS, rasters: Checksums, survey_time: str | None) -> Stored:
+    """The register in `path` as a run finds it, in today's format. Without one, it is empty and in `crs`.
+
+    `rasters` and `survey_time` identify the run's flight.
+    """
+    with working_copy(path if has_content(path) else None) as db:
+        check_layers(db, path, LayerError)
+        version, as_found = format_of(db, path, LayerError), revision(db)
+        prepare(db, version, crs, inspected=False)
+        layout = [column for column in column_types(db, "panels") if column not in MEASURED or column == "fault_class"]
+        listed = [column for column in (*column_types(db, "findings"), *LAYERS["findings"]) if column not in PICTURES]
+        runs = with_corrections(records(read_rows(db, "runs")), path)
+        survey = identify(runs, rasters, survey_time, path)
+        in_rgb = "fault_class NOT NULL AND module_key NOT NULL AND survey IN (SELECT value FROM json_each(?))"
+        return Stored(
+            path,
+            version,
+            as_found,
+            runs,
+            survey,
+            read_rows(db, "panels", [*layout, GEOMETRY]),
+            read_rows(db, MAPPED),
+            read_rows(db, "tables"),
+            read_rows(db, "findings", [*listed, GEOMETRY]),
+            read_rows(db, "observations", ["module_key", "survey", "confidence"], f"presence = '{PRESENT}'"),
+            read_rows(
+                db, "observations", ["module_key", *SEEN_IN_RGB, "rgb_unchecked"], in_rgb, json.dumps(survey.known)
+            ),
+        )
 
 
 def read_layer(path: Path, name: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
@@ -51,50 +162,8 @@ def read_layer(path: Path, name: str, columns: Sequence[str] | None = None) -> p
     What is empty is None in text and pictures, NaN in real numbers and `pd.NA` in whole ones.
     """
     with reading(path) as db:
-        _runs(db, path, LayerError)
-        if name.lower() not in container.table_names(db):
+        format_of(db, path, LayerError)
+        if name.lower() not in table_names(db):
             job = "detect" if name in ("panels", "tables", "runs") else "inspect"
             raise LayerError(f"{path} has no layer `{name}`. Give a GeoPackage that `pv-gis {job}` wrote.")
-        try:
-            table = container.read_table(db, name, columns)
-        except NotImplementedError as error:
-            raise LayerError(
-                f"The layer `{name}` of {path} has curves. Straighten them with Segmentize in QGIS."
-            ) from error
-    rows = table.rows.reset_index(drop=True)
-    for column in rows.columns[rows.dtypes == "object"].intersection(list(COLUMNS)):
-        # SQL lets a person put text where a number belongs.
-        if (sql_type := table.types[column]) in ("INTEGER", "REAL"):
-            rows[column] = storable(rows[column], sql_type, None)
-    return rows
-
-
-def layer_names(path: Path) -> list[str]:
-    """The layers that `read_layer` can read."""
-    with reading(path) as db:
-        _runs(db, path, LayerError)
-        return container.table_names(db)
-
-
-def read_run(path: Path) -> Run:
-    """The last inspection's row of `runs`, or the last run's if the plant was never inspected."""
-    with reading(path) as db:
-        runs = _runs(db, path, LayerError)
-    if not runs:
-        raise LayerError(f"{path} was not written by PV Inspection. Give a GeoPackage that `pv-gis inspect` wrote.")
-    return surveys.last_survey(runs)
-
-
-def write_result(result: Result, path: Path, previous: Path | None = None) -> tuple[Result, list[str]]:
-    """Store all of a result or none of it. Returns it as stored, with the user's edits, and what to tell the user.
-
-    Edits follow from `previous`, which is only read, and from the file itself. A layer whose edits can't follow, or
-    that another program wrote, is kept under another name.
-    """
-    is_apart = previous and not (path.exists() and previous.exists() and path.samefile(previous))
-    with ExitStack() as stack:
-        earlier = None
-        if previous and is_apart and result.continues:
-            source = stack.enter_context(reading(previous))
-            earlier = Earlier(source, _runs(source, previous, LayerError))
-        return commit(path, lambda db: store_result(db, _runs(db, path, OutputError), result, earlier))
+        return read_rows(db, name, columns and [*columns, GEOMETRY]).reset_index(drop=True)

@@ -6,15 +6,46 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element  # XML is only written, never parsed  # nosec B405
 
-from ..schema import COLUMNS, DRAWN, HISTORY, KEYS, LAYERS, PICTURES, STATUSES, VERDICTS
-from ..thermal.standard import CAUSES
+from ..register.decisions import SHOWN, UNJUDGED, drawn_grades
+from ..schema import (
+    ADDRESS,
+    COLUMNS,
+    DRAWN,
+    FLIGHT_SETTINGS,
+    HISTORY,
+    LAYERS,
+    PICTURES,
+    PLANT_SETTINGS,
+    STATUSES,
+    TYPED_IN,
+    VERDICTS,
+    WIRING,
+)
+from ..thermal.standard import CAUSES, Standard
 from .qml import node, option
 from .symbols import RGB_HATCHING, SEVERITIES, THERMAL_COLOURS, in_words
-from .table import FID
 
+FID = "fid"
 _NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"  # how QGIS spells NULL in a drop-down
-_HIDDEN = (FID, *PICTURES, "footprint", "standard")
-_READ_ONLY = ("finding_id", "source", "detected_class", "run_id", "survey", "format_version", "flight", "edited")
+_HIDDEN = (
+    FID,
+    *PICTURES,
+    "footprint",
+    "standard",
+    "anchors",
+    "module_key",
+    "finding_key",
+    "members",
+    "baseline",
+    "grades",
+)
+# Every other column of the product's is read-only.
+_EDITABLE = {
+    "panels": (*ADDRESS, *WIRING, "fault_class"),
+    "tables": ("table_id",),
+    "findings": ("class", "needs_review", "panel_id", *TYPED_IN),
+    "runs": (*PLANT_SETTINGS, *FLIGHT_SETTINGS, "irradiance"),
+}
 _PICTURE_HEIGHT_PX = 170
 _CENTRE = "transform(point_on_surface($geometry), @layer_crs, 'EPSG:4326')"
 # What a finding starts with when a person draws it.
@@ -26,7 +57,8 @@ _DEFAULTS = {
     "lon": f"try(round(x({_CENTRE}), 8))",
 }
 _TABS = {
-    "Check": ("verdict", "class", "coa", "status", "note", "action"),
+    "Check": ("verdict", "class", "status", "note", "coa", "loss_kw", "action", "needs_review"),
+    "Your grades": ("coa_override", "loss_kw_override", "action_override"),
     "Location": (
         "finding_id",
         "panel_id",
@@ -39,6 +71,23 @@ _TABS = {
         "lat",
         "lon",
     ),
+}
+_UNCHANGED = "concat(verdict, '|', \"class\") = @grades['_decided']"
+_FLAGGED = f"coalesce(needs_review, false) AND {_UNCHANGED}"
+# Which entry of the column `grades` holds. The form only looks up what `findings.grading.grade` has worked out.
+_ENTRY = f"""CASE
+    WHEN {_UNCHANGED} AND if(needs_review, 1, 0) = @grades['_flagged'] THEN @grades['{SHOWN}']
+    WHEN "class" IS detected_class AND verdict IS NOT 'confirmed' THEN @grades['{UNJUDGED}']
+    ELSE coalesce(@grades[coalesce("class", '')], @grades['other']) END"""
+_COUNTS = f"""history IS NOT 'resolved' AND part_of IS NULL AND (({_FLAGGED})
+    OR (verdict IS NOT 'rejected' AND coalesce("class", '') NOT IN ('normal', 'glint', 'good')))"""
+_OWN_LOSS = "loss_kw_override * 1000 / @grades['_watts']"
+_ON_UPDATE = {
+    "coa": f"coalesce(if({_FLAGGED}, NULL, coa_override), @entry[0])",
+    "loss_modules": f"if({_COUNTS}, coalesce(if({_FLAGGED}, NULL, round({_OWN_LOSS}, 4)), @entry[1]), NULL)",
+    "loss_kw": f"if({_COUNTS}, coalesce(if({_FLAGGED}, NULL, loss_kw_override), @entry[2]), NULL)",
+    "action": f"coalesce(if({_FLAGGED}, NULL, nullif(action_override, '')), @entry[3])",
+    "needs_review": _FLAGGED,
 }
 _TITLE = """concat(replace("class", '_', ' '), ' · ' || coalesce(panel_id, extent, table_id, finding_id))"""
 _FIGURES = (
@@ -56,7 +105,9 @@ _DROP_DOWNS = {
     "verdict": _choices(VERDICTS, "Not checked"),
     "status": _choices(STATUSES, "—"),
     "history": _choices(HISTORY, "—"),
-    "coa": {"—": _NULL} | {f"{coa}: {text.lower()}": str(coa) for coa, text in SEVERITIES.items()},
+    **dict.fromkeys(
+        ("coa", "coa_override"), {"—": _NULL} | {f"{coa}: {text.lower()}": str(coa) for coa, text in SEVERITIES.items()}
+    ),
     "class": _choices(
         (*(name for name in THERMAL_COLOURS if name != "glint"), *CAUSES, *RGB_HATCHING, "missing", "other"), "—"
     ),
@@ -84,7 +135,21 @@ def _card() -> str:
     """A finding's title and pictures as rich text, which needs neither a web engine nor files beside the GeoPackage."""
     tag = f'<img height="{_PICTURE_HEIGHT_PX}" src="data:image/jpeg;base64,'
     pictures = " ".join(f"""[% if({name} IS NULL, '', '{tag}' || to_base64({name}) || '">') %]""" for name in PICTURES)
-    return f"<p><b>{_as_text(_TITLE)}</b><br>{_as_text(_FIGURES)}</p><p>{pictures}</p>"
+    outgrown = "if(needs_review, 'It has grown or got graver since it was judged. Decide again.', '')"
+    return f"<p><b>{_as_text(_TITLE)}</b><br>{_as_text(_FIGURES)} <b>[% {outgrown} %]</b></p><p>{pictures}</p>"
+
+
+def _defaults(grades_if_drawn: str) -> Element:
+    """What a drawn finding starts with, and the grades that follow a change of class or verdict at once."""
+    literal = "'" + grades_if_drawn.replace("\\", "\\\\").replace("'", "''") + "'"
+    scope = f"with_variable('grades', from_json(coalesce(grades, {literal})), with_variable('entry', {_ENTRY}, "
+    on_creation = (
+        node("default", field=name, expression=text) for name, text in (_DEFAULTS | {"grades": literal}).items()
+    )
+    on_update = (
+        node("default", field=name, expression=f"{scope}{text}))", applyOnUpdate=1) for name, text in _ON_UPDATE.items()
+    )
+    return node("defaults", *on_creation, *on_update)
 
 
 def _finding_form(columns: Sequence[str]) -> list[Element]:
@@ -109,22 +174,21 @@ def _finding_form(columns: Sequence[str]) -> list[Element]:
     return [
         node("editorlayout", text="tablayout"),
         node("attributeEditorForm", *pages),
-        node("defaults", *(node("default", field=name, expression=text) for name, text in _DEFAULTS.items())),
         node("previewExpression", text=_TITLE),
         node("mapTip", text=_card(), enabled=1),
     ]
 
 
-def form(layer: str, columns: Sequence[str]) -> list[Element]:
+def form(layer: str, columns: Sequence[str], standard: Standard, module_watts: float | None) -> list[Element]:
     """The parts of a layer's style that describe its fields. The user's own columns keep QGIS's defaults."""
     ours = LAYERS[layer]
     shown = (node("column", type="field", name=name, width=-1, hidden=int(name in _HIDDEN)) for name in (FID, *columns))
     parts = [
         node("fieldConfiguration", *map(_widget, (FID, *ours))),
         node("aliases", *(node("alias", field=name, name=COLUMNS[name].alias) for name in ours)),
-        node("editable", *(node("field", name=name, editable=int(name not in _READ_ONLY)) for name in ours)),
+        node("editable", *(node("field", name=name, editable=int(name in _EDITABLE.get(layer, ()))) for name in ours)),
         node("attributetableconfig", node("columns", *shown)),
     ]
     if layer == "findings":
-        return parts + _finding_form(columns)
-    return [*parts, node("previewExpression", text=KEYS.get(layer, "run_id"))]
+        return [*parts, *_finding_form(columns), _defaults(drawn_grades(standard, module_watts))]
+    return [*parts, node("previewExpression", text=ours[0])]

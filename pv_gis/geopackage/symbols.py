@@ -35,6 +35,8 @@ RGB_HATCHING = {
 }
 # Findings that a gardener mends, and not an electrician, are tinted as well as flagged.
 CAUSE_COLOURS = {"vegetation": "#117733", "shading": "#555555"}
+REJECTED = """NOT coalesce(needs_review, false)
+    AND (verdict IS 'rejected' OR coalesce("class", '') IN ('normal', 'glint', 'good'))"""
 SEVERITIES = {3: "Safety matter", 2: "Have it checked", 1: "No abnormality"}
 
 
@@ -63,7 +65,7 @@ def panels() -> list[Element]:
     patterns, faults = (", ".join(map(repr, classes)) for classes in (THERMAL_COLOURS, ("good", *RGB_HATCHING)))
     # At 1:FAR the tables stand in for healthy modules, and QGIS reads only the others.
     rules = [
-        Rule("Normal", "thermal_class = 'normal'", (_fill(SKY, 0.35, BLUE, 0.2, 0.25),), FAR),
+        Rule("Normal", f"thermal_class = 'normal' AND {seen}", (_fill(SKY, 0.35, BLUE, 0.2, 0.25),), FAR),
         Rule("Not assessed", f"thermal_class IS NULL AND {seen}", (_fill(SKY, 0.12, SKY, 0.25, 0.25),), FAR),
         *(
             Rule(
@@ -99,6 +101,14 @@ def tables() -> list[Element]:
     ]
 
 
+def unmapped() -> list[Element]:
+    text = "'not mapped: ' || format_number(area_m2, 0) || ' m²'"
+    return [
+        renderer([Rule("Looks like modules, not mapped", "", (_pattern("b_diagonal", "#EE3377"),))]),
+        labels(text, 8, farthest=FAR // 3, priority=6, place=INSIDE),
+    ]
+
+
 def _flag(shape: str, colour: str, rim: str, size_mm: float) -> tuple[Element, ...]:
     """An outline on a casing that sets it off from any ground, and a marker for when the outline is too small."""
     lines = (
@@ -120,9 +130,8 @@ def _flag(shape: str, colour: str, rim: str, size_mm: float) -> tuple[Element, .
 
 
 def findings() -> list[Element]:
-    rejected = "verdict IS 'rejected'"
-    settled = "history IS 'resolved'"
-    live = f"NOT {rejected} AND NOT {settled}"
+    rejected, settled = f"({REJECTED})", "history IS 'resolved'"
+    live = f"NOT {rejected} AND NOT {settled} AND part_of IS NULL"
     rules = [
         *(
             Rule(in_words(name), f"{live} AND \"class\" = '{name}'", (_fill(colour, 0.8, colour, 0.2, 0.2),))
@@ -135,7 +144,8 @@ def findings() -> list[Element]:
         Rule("Resolved", f"NOT {rejected} AND {settled}", _flag("square", "#009E73", WHITE, 2.2)),
         Rule("Rejected", rejected, _flag("cross_fill", WHITE, GREY, 2.6)),
     ]
-    text = "concat(replace(\"class\", '_', ' '), ' ' || format_number(delta_t_k, 1) || ' K', ' (' || verdict || ')')"
+    verdict = "if(needs_review, 'review again', verdict)"
+    text = f"concat(replace(\"class\", '_', ' '), ' ' || format_number(delta_t_k, 1) || ' K', ' (' || {verdict} || ')')"
     return [
         renderer(rules, top_first=f"if({live}, coalesce(coa, 1), 0)"),
         labels(text, 8, farthest=2 * CLOSE, priority=8, place=OUTSIDE),

@@ -1,1 +1,1 @@
-"""The plant's register: its layers, findings, names and history."""
+"""The plant's register: surveys, lasting ids, history and names. Frames in, frames out, and no SQL."""

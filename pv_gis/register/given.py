@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from ..geometry.modules import Modules
-from ..schema import GEOMETRY, LAYERS, free_name
-from .layers import panel_ids, unused
+from ..schema import ADDRESS, GEOMETRY, LAYERS, WIRING, free_name
 
 # Where a drawing keeps its modules' names, best first.
 ID_COLUMNS = ("panel_id", "module_id", "id", "name", "text")
-NAMES = ("inverter", "string_id")
 # No drawing has all of these, and every result does, even as a Shapefile.
 RESULT_COLUMNS = {"panel_id", "table_id", "origin"}
 SHAPEFILE_NAME_LENGTH = 10
@@ -62,45 +59,32 @@ def naming_notes(own: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _addresses(panels: gpd.GeoDataFrame, columns: dict[str, pd.Series], named: pd.Series) -> pd.DataFrame:
-    """The given table, tier and column. Modules without them are counted on from those of their table."""
-    table_id = as_text(columns["table_id"]).where(named)
-    fresh = panels["table_id"].mask(panels["table_id"].isin(table_id), panels["table_id"] + "+")
-    result = {"table_id": table_id.fillna(table_id.groupby(panels["table_id"]).transform("first")).fillna(fresh)}
-    for name in ("tier", "col"):
-        given = pd.to_numeric(columns.get(name, panels[name]), errors="coerce").where(named)
-        offset = (given - panels[name]).groupby(panels["table_id"]).transform("first").fillna(0)
-        result[name] = given.fillna(panels[name] + offset).astype(int)
-    return pd.DataFrame(result)
-
-
-def _not_adopted(own: pd.DataFrame, panels: gpd.GeoDataFrame) -> pd.DataFrame:
-    """The given columns that say something more than `panels` does, under names that are not the product's."""
-    ours = (*LAYERS["panels"], GEOMETRY)
+def _not_adopted(own: pd.DataFrame, adopted: pd.DataFrame) -> pd.DataFrame:
+    """The given columns that say something more than `adopted` does, under names that are not the product's."""
+    ours = (*LAYERS["panels"], GEOMETRY, "fid", "geom")
     clashing = [name for name in own if name.lower() in ours]
     if RESULT_COLUMNS.issubset(own.columns.str.lower()):
         shortened = [name[:SHAPEFILE_NAME_LENGTH] for name in ours]
         return own.drop(columns=[*clashing, *shortened], errors="ignore")
     for name in clashing:
         given = as_text(own[name]).dropna()
-        adopted = name.lower() in (*NAMES, "panel_id", "table_id", "tier", "col") and given.equals(
-            as_text(panels[name.lower()])[given.index]
-        )
-        own = own.drop(columns=name) if adopted else own.rename(columns={name: free_name(name, [*ours, *own])})
+        is_adopted = name.lower() in adopted and given.equals(as_text(adopted[name.lower()])[given.index])
+        own = own.drop(columns=name) if is_adopted else own.rename(columns={name: free_name(name, [*ours, *own])})
     return own
 
 
-def with_own_columns(panels: gpd.GeoDataFrame, own: pd.DataFrame) -> gpd.GeoDataFrame:
-    """Row i of `own` belongs to row i of `panels`. What an earlier run measured is left out, to be measured again."""
+def offered_columns(own: pd.DataFrame) -> pd.DataFrame:
+    """The ids, addresses, wiring and further columns of given modules. An earlier run's measurements are left out."""
     own = own.reset_index(drop=True)
     columns = {name.lower(): own[name] for name in own}
-    panels = panels.assign(**{name: as_text(columns[name]) for name in NAMES if name in columns})
+    adopted = pd.DataFrame({name: as_text(columns[name]) for name in WIRING if name in columns}, own.index)
     ids = _own_ids(own)
     if "table_id" in columns:
-        named = pd.Series(True, panels.index) if ids is None else ids.notna()
-        panels = panels.assign(**_addresses(panels, columns, named))
-        panels["panel_id"] = panel_ids(panels["table_id"], panels["tier"], panels["col"])
-    taken = pd.Series(pd.NA, panels.index, "string") if ids is None else ids
-    fresh = unused(panels["panel_id"].astype("string")[taken.isna()], taken.dropna())
-    panels["panel_id"] = taken.fillna(fresh)
-    return panels.join(_not_adopted(own, panels))
+        adopted["table_id"] = as_text(columns["table_id"])
+        for name in {"tier", "col"}.intersection(columns):
+            adopted[name] = pd.to_numeric(columns[name], errors="coerce")
+    if ids is not None:
+        adopted["panel_id"] = ids
+        # A copy has its original's address too.
+        adopted.loc[ids.isna(), adopted.columns.intersection(ADDRESS)] = None
+    return adopted.join(_not_adopted(own, adopted))

@@ -1,95 +1,183 @@
-"""A result as the register's next state: with the modules that this flight doesn't have, and each finding's past."""
+"""What became of each fault from survey to survey: a pure function of the logs, replayed in the order of flight."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-import geopandas as gpd
-import pandas as pd
-import shapely
+from ..schema import MISSING, NEW, NOT_OBSERVED, PERSISTING, PRESENT, RESOLVED, WORSE
+from .baselines import Row, parsed
+from .sightings import link
 
-from ..geometry.frame import Frame
-from ..options import DetectOptions, InspectOptions
-from ..schema import HISTORY, MEASURED
-from .changes import NEW, PERSISTING, WORSE, compare_findings
-from .identity import MISSING, NOT_OBSERVED, PRESENT, Match
-from .layers import SHIFT_COLUMNS, tables_of
-from .previous import LASTING
-from .result import Result
-
-
-def add_history(
-    result: Result, match: Match | None, frame: Frame, footprint: shapely.Geometry, options: DetectOptions
-) -> Result:
-    """The result as the register's next state. In a first survey, every finding is new."""
-    outline = shapely.transform(match.footprint if match else footprint, frame.to_crs)
-    panels = result.panels.assign(presence=PRESENT)
-    if options.panels:
-        # Given modules may lie beyond the flight.
-        seen = shapely.transform(footprint, frame.to_crs)
-        shapely.prepare(seen)
-        panels.loc[~shapely.intersects(seen, panels.geometry.to_numpy()), "presence"] = NOT_OBSERVED
-    result = replace(result, panels=panels, run=result.run | {"footprint": outline.wkt})
-    if result.findings is not None:
-        result = replace(result, findings=result.findings.assign(history=NEW))
-    if match is None:
-        return result
-    result = replace(result, continues=True, same_flight=match.previous.same_flight)
-    result, absent = _without_bare(result, match)
-    gaps = _missing(absent, options) if isinstance(options, InspectOptions) else None
-    if len(absent):
-        panels = _joined(result.panels, absent if gaps is None else absent.join(gaps["finding_id"]))
-        shifts = result.tables[["table_id", *SHIFT_COLUMNS]]
-        tables = tables_of(panels).drop(columns=SHIFT_COLUMNS).merge(shifts, "left", "table_id")
-        result = replace(result, panels=panels, tables=tables)
-    if not isinstance(options, InspectOptions):
-        return result
-    marked, findings, carried = compare_findings(result.panels, _joined(result.findings, gaps), match, frame)
-    # At this run's rating, or else a total would be that of only some findings.
-    loss_kw = carried["loss_modules"].astype(float) * (options.module_watts or float("nan")) / 1000
-    findings = _joined(findings, carried.assign(loss_kw=loss_kw.round(4)))
-    notes = (*result.notes, *_notes(findings, match))
-    return replace(result, panels=result.panels.assign(finding_id=marked), findings=findings, notes=notes)
+# One fault reads this much warmer or cooler from flight to flight, with the wind and where the pixels fall.
+WORSE_SHARE, WORSE_K = 0.25, 1.5
+# A module stands out from this many times what is usual in its flight block.
+STANDS_OUT = 1.5
+# A string carries one current, so a few modules under glint don't hide that it is back.
+SEEN_SHARE = 0.8
+EXCESS = ("spot_excess", "area_excess")
+THERMAL_EVIDENCE = ("delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "t_max_c", "thermal_class", "thermal_cause")
 
 
-def _without_bare(result: Result, match: Match) -> tuple[Result, gpd.GeoDataFrame]:
-    """The result without what it measured on the ground where given modules are gone, and all absent modules."""
-    if not match.bare.any():
-        return result, match.absent
-    bare = result.panels[match.bare].drop(columns=list(MEASURED), errors="ignore").assign(presence=MISSING)
-    findings = result.findings
-    if findings is not None:
-        findings = findings[~findings["panel_id"].isin(bare["panel_id"])].reset_index(drop=True)
-    panels = result.panels[~match.bare].reset_index(drop=True)
-    return replace(result, panels=panels, findings=findings), _joined(bare.reset_index(drop=True), match.absent)
+@dataclass(frozen=True)
+class Track:
+    """One fault through the surveys. `latest` is its last sighting, with all the modules that it still has."""
+
+    latest: Row
+    sightings: tuple[Row, ...]
+    history: str
+    resolved_earlier: bool = False
 
 
-def _joined(first: gpd.GeoDataFrame, second: pd.DataFrame) -> gpd.GeoDataFrame:
-    """The rows of both. Empty columns of the second don't decide a column's type."""
-    if not len(second):
-        return first
-    second = gpd.GeoDataFrame(second.dropna(axis=1, how="all"), geometry=second["geometry"].to_numpy(), crs=first.crs)
-    return pd.concat([first, second], ignore_index=True)
+@dataclass(frozen=True)
+class _View:
+    """One survey's observations by `module_key`, and what it was judged with."""
+
+    modules: dict[int, Row]
+    thermal_method: tuple
+    rgb_method: object
+
+    def seen_well(self, key: int) -> bool:
+        return bool(self.modules.get(key, {}).get("good_view"))
+
+    def healthy(self, key: int) -> bool:
+        return self.seen_well(key) and self.modules[key]["thermal_class"] == "normal"
 
 
-def _missing(absent: gpd.GeoDataFrame, options: InspectOptions) -> pd.DataFrame:
-    from ..findings.grading import grade
-    from ..thermal.standard import load_standard
-
-    rows = absent[absent["presence"] == MISSING].reindex(columns=[*LASTING, "lat", "lon", "geometry"])
-    rows = rows.drop(columns=["tier", "col", "origin"])
-    facts = {"class": MISSING, "detected_class": MISSING, "source": "history", "modules": 1, "history": NEW}
-    rows = rows.assign(finding_id="M-" + rows["panel_id"].astype(object), **facts)
-    return rows.join(grade(rows, load_standard(options.standard), options.module_watts))
+def _mostly(conditions: Iterable[bool]) -> bool:
+    held = list(conditions)
+    return sum(held) >= SEEN_SHARE * len(held)
 
 
-def _notes(findings: pd.DataFrame, match: Match) -> list[str]:
-    if match.previous.surveys <= match.previous.same_flight or not len(findings):
-        return []
-    counts = findings["history"].value_counts()
-    states = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in HISTORY if state in counts)
-    notes = [f"Findings since the last survey: {states}."]
-    compared = findings[findings["history"].isin([PERSISTING, WORSE])]
-    if (compared["delta_t_k"].notna() & compared["delta_t_norm_k"].isna()).any():
-        notes.append("Without --irradiance, ΔT is compared as measured, and more sun can make a finding look worse.")
-    return notes
+def _looks_the_same(key: int, then: _View, now: _View, stands_out: float) -> bool:
+    """Whether a module stands out alike in two surveys, whichever side of a threshold each put it."""
+    both = [view.modules.get(key, {}) for view in (then, now)]
+    if any(row.get(name) is None for row in both for name in (*EXCESS, "usual_excess")):
+        return False
+    if any(max(row[name] for name in EXCESS) <= stands_out * row["usual_excess"] for row in both):
+        return False
+    # Rasters without temperatures each have their own scale.
+    in_kelvin = all(row["t_mean_c"] is not None for row in both)
+    old, new = ([row[name] / (1 if in_kelvin else max(row["usual_excess"], 1e-6)) for name in EXCESS] for row in both)
+    return max(abs(a - b) for a, b in zip(old, new, strict=True)) < WORSE_SHARE * max(*old, *new)
+
+
+def _is_unchanged(sighting: Row, then: _View, now: _View, stands_out: float = STANDS_OUT) -> bool:
+    return _mostly(_looks_the_same(key, then, now, stands_out) for key in sighting["members"])
+
+
+def is_warmer(then: Row, now: Row) -> bool:
+    """Compare by normalised ΔT, or by measured ΔT if neither survey has its irradiance."""
+    neither = then["delta_t_norm_k"] is None and now["delta_t_norm_k"] is None
+    old_k, new_k = (row["delta_t_k" if neither else "delta_t_norm_k"] for row in (then, now))
+    return old_k is not None and new_k is not None and new_k - old_k > max(WORSE_K, WORSE_SHARE * old_k)
+
+
+def loses_more(then: Row, now: Row) -> bool:
+    """Compare `loss_share`. One warm substring can pass for a faint spot, so from a spot it takes two."""
+    # Without temperatures, a faint pattern too easily reads as another.
+    return now["delta_t_k"] is not None and now["loss_share"] > max(then["loss_share"], WORSE_SHARE) + WORSE_SHARE
+
+
+def _is_worse(earlier: Row, sighting: Row, then: _View, now: _View) -> bool:
+    same_method = then.thermal_method == now.thermal_method
+    gained = [key for key in set(sighting["members"]).difference(earlier["members"]) if then.healthy(key)]
+    gained = [key for key in gained if not _looks_the_same(key, then, now, STANDS_OUT)]
+    if len(gained) > WORSE_SHARE * len(earlier["members"]):
+        return True
+    if not same_method and _is_unchanged(earlier, then, now, stands_out=0):
+        return False
+    turned_warm = earlier["source"] == "rgb" and sighting["source"] != "rgb"
+    return turned_warm or is_warmer(earlier, sighting) or loses_more(earlier, sighting)
+
+
+def _thermal_state(sighting: Row, then: _View, now: _View) -> str:
+    if not _mostly(now.healthy(key) for key in sighting["members"]):
+        return NOT_OBSERVED
+    if _is_unchanged(sighting, then, now):
+        return PERSISTING
+    # Another method may merely have stopped listing it.
+    is_doubtful = then.thermal_method != now.thermal_method and _is_unchanged(sighting, then, now, stands_out=0)
+    return NOT_OBSERVED if is_doubtful else RESOLVED
+
+
+def _looks_sound_in_rgb(sighting: Row, now: _View) -> bool:
+    rows = [now.modules.get(key, {}) for key in sighting["members"]]
+    return now.rgb_method == sighting["rgb_method"] and _mostly(
+        row.get("fault_class") == "good" and sighting["fault_class"] not in (row["rgb_unchecked"] or "").split(", ")
+        for row in rows
+    )
+
+
+def _not_listed(track: Track, then: _View, now: _View) -> Track:
+    """What a survey says of an open fault that it doesn't list. Each sensor can clear only what it showed."""
+    latest = track.latest
+    if latest["detected_class"] == MISSING:
+        is_back = _mostly(now.modules.get(key, {}).get("presence") == PRESENT for key in latest["members"])
+        return replace(track, history=RESOLVED if is_back else NOT_OBSERVED)
+    history = RESOLVED if latest["source"] == "rgb" else _thermal_state(latest, then, now)
+    if history == RESOLVED and latest["fault_class"] and not _looks_sound_in_rgb(latest, now):
+        visible = dict.fromkeys(THERMAL_EVIDENCE) | {"source": "rgb", "detected_class": latest["fault_class"]}
+        return replace(track, latest=latest | visible, history=NOT_OBSERVED)
+    return replace(track, history=history)
+
+
+def _continued(track: Track, sighting: Row, now: _View) -> Row:
+    """A sighting, with what its survey had no view of: the rest of a string, or damage that shows in RGB."""
+    earlier = track.latest
+    unseen = [key for key in earlier["members"] if not now.seen_well(key)]
+    latest = sighting | {"members": list(dict.fromkeys([*sighting["members"], *unseen]))}
+    if earlier["fault_class"] and not sighting["fault_class"] and not _looks_sound_in_rgb(earlier, now):
+        visible = ("fault_class", "fault_confidence", "rgb_picture", "rgb_method")
+        latest |= {name: earlier[name] for name in visible} | {"source": "both"}
+    return latest
+
+
+def _advance(tracks: list[Track], sightings: list[Row], views: dict[int, _View], survey: int) -> list[Track]:
+    """The tracks that were open before a survey, and its new ones, as they stand after it."""
+    now, before = views[survey], [view for number, view in views.items() if number != survey]
+    links, after = link([track.latest for track in tracks], sightings), []
+    for position, sighting in enumerate(sightings):
+        if position in links.closest:
+            earlier = tracks[links.closest[position]].latest
+            history = WORSE if _is_worse(earlier, sighting, views[earlier["survey"]], now) else PERSISTING
+        else:
+            was_there = before and sighting["source"] == "thermal" and _is_unchanged(sighting, before[-1], now)
+            history = PERSISTING if was_there else NEW
+        if position in links.heirs:
+            track = tracks[links.heirs[position]]
+            after.append(Track(_continued(track, sighting, now), (*track.sightings, sighting), history))
+        else:
+            after.append(Track(sighting, (sighting,), history))
+    for position in sorted(set(range(len(tracks))) - set(links.heirs.values())):
+        track = tracks[position]
+        is_absorbed = position in links.related and _mostly(key in now.modules for key in track.latest["members"])
+        if not is_absorbed:
+            after.append(_not_listed(track, views[track.latest["survey"]], now))
+    return after
+
+
+def replay(last_runs: dict[int, Row], runs: list[Row], sightings: list[Row], observations: list[Row]) -> list[Track]:
+    """Follow every fault through the surveys of `last_runs`. Those that another finding absorbed are left out.
+
+    Each sighting needs a `loss_share`, and `observations` all rows of the sightings' modules.
+    """
+    modules, listed, models = defaultdict(dict), defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
+    for row in observations:
+        modules[row["survey"]][row["module_key"]] = row
+    for run in runs:
+        models[run["survey"]] |= {role: model["sha256"] for role, model in parsed(run["models"], {}).items()}
+    for sighting in sightings:
+        listed[sighting["survey"]].append(sighting | {"rgb_method": models[sighting["survey"]].get("faults")})
+
+    views: dict[int, _View] = {}
+    tracks: list[Track] = []
+    for survey, run in last_runs.items():
+        method = (run["product_version"], models[survey].get("detector"), models[survey].get("thermal"))
+        views[survey] = _View(modules[survey], method, models[survey].get("faults"))
+        closed = [replace(track, resolved_earlier=True) for track in tracks if track.history == RESOLVED]
+        tracks = closed + _advance(
+            [track for track in tracks if track.history != RESOLVED], listed[survey], views, survey
+        )
+    return tracks

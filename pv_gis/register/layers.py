@@ -54,14 +54,13 @@ def panels_of(modules: Modules, frame: Frame) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(columns, geometry=frame.polygons(modules.corners), crs=frame.crs)
 
 
-def tables_of(panels: gpd.GeoDataFrame, rgb_shift_m: np.ndarray | None = None) -> gpd.GeoDataFrame:
-    """The convex outline and counts of each `table_id`. `rgb_shift_m` has a row for each of the first modules."""
-    shifts = pd.DataFrame(np.zeros((0, 2)) if rgb_shift_m is None else rgb_shift_m, columns=SHIFT_COLUMNS)
-    by_table = panels[["table_id", "tier", "col"]].reset_index(drop=True).join(shifts).groupby("table_id")
-    tables = by_table.agg(modules=("tier", "size"), tiers=("tier", "max"), cols=("col", "max"))
+def tables_of(panels: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """The convex outline and counts of each `table_id`."""
+    panels = panels[panels["table_id"].notna() & (shapely.get_num_coordinates(panels.geometry.to_numpy()) > 0)]
+    by_table = panels.astype({"tier": float, "col": float}).groupby("table_id")
+    tables = by_table.agg(modules=("tier", "size"), tiers=("tier", "max"), cols=("col", "max")).reset_index()
     points, row = shapely.get_coordinates(panels.geometry.to_numpy(), return_index=True)
     table = by_table.ngroup().to_numpy()[row]
     order = np.argsort(table, kind="stable")
     hulls = shapely.convex_hull(shapely.linestrings(points[order], indices=table[order])) if len(order) else []
-    tables = tables.join(by_table[SHIFT_COLUMNS].median()).reset_index()
     return gpd.GeoDataFrame(tables, geometry=hulls, crs=panels.crs)

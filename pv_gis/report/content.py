@@ -1,29 +1,32 @@
-"""The GeoPackage as it now stands, with what follows from the user's verdicts, corrections and additions."""
+"""The register as it is handed over: settled as a run settles it, with each finding as it counts."""
 
 from __future__ import annotations
 
+import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from ..findings.grading import GRADES, grade
+from ..errors import LayerError, OutputError
 from ..geometry.frame import Frame
-from ..geopackage.access import read_layer, read_run
-from ..geopackage.verdicts import unique_ids
-from ..schema import DRAWN, LAYERS
-from ..thermal.standard import Standard, load_standard, parse_standard
+from ..geopackage.access import FIRST_WAIT_S, check_layers, format_of
+from ..geopackage.layers import crs_of, read_rows, table_names
+from ..geopackage.migration import prepare
+from ..geopackage.settling import Settled, set_aside_typed_measurements, settle
+from ..geopackage.transaction import commit, working_copy
+from ..register.baselines import Row, as_layer
+from ..register.decisions import class_in_force, counts, verdict_in_force
+from ..schema import COLUMNS, FORMAT_VERSION, GEOMETRY, LAYERS, MISSING, PRESENT
+from ..thermal.standard import Standard
 
-ADDRESS = ["panel_id", "table_id", "inverter", "string_id", "lat", "lon"]
-PANEL_COLUMNS = [*ADDRESS, "finding_id", "presence", "thermal_class", "good_view", "fault_class", "fault_note"]
-# Giving a finding one of these classes rejects it.
-NO_FAULT = ("normal", "glint", "good")
-GRAVEST_FIRST = ["coa", "loss_modules", "delta_t_k", "spot_excess"]
+BOOKKEEPING = ["module_key", "finding_key", "baseline", "grades"]
+_DTYPES = {"REAL": float, "INTEGER": "Int64"}
 
 
 @dataclass(frozen=True)
@@ -31,130 +34,77 @@ class Register:
     """`findings` is sorted gravest first, and holds the rejected and the resolved ones too."""
 
     path: Path
-    run: dict[str, Any]
+    run: Row
+    surveys: int
     standard: Standard
     frame: Frame
     panels: GeoDataFrame
     tables: GeoDataFrame
+    unmapped: GeoDataFrame
     findings: GeoDataFrame
 
     @cached_property
+    def judged(self) -> pd.Series:
+        """Whether the latest survey could judge each module."""
+        return self.panels["thermal_class"].notna() & self.panels["presence"].isin([PRESENT])
+
+    @cached_property
     def kept(self) -> GeoDataFrame:
-        """The findings that are not rejected."""
-        return self.findings[~self.findings["verdict"].isin(["rejected"])]
+        """The findings that are neither rejected nor part of another."""
+        return self.findings[~self.findings["verdict"].isin(["rejected"]) & self.findings["part_of"].isna()]
 
     @cached_property
     def open(self) -> GeoDataFrame:
         """The findings that count in totals."""
-        return self.kept[~self.kept["history"].isin(["resolved"])]
+        return self.findings[self.findings["counts"]]
 
 
-def _addressed(findings: GeoDataFrame, panels: GeoDataFrame, frame: Frame) -> tuple[GeoDataFrame, pd.Series]:
-    """Findings that a person added get an id, and the address of the modules that they name or are drawn over.
-
-    Also returns those modules' rows, indexed by their finding's.
-    """
-    added = findings[findings["lat"].isna() & (findings["source"].isna() | findings["source"].isin([DRAWN]))]
-    under = pd.Series([], dtype=int)
-    if len(added):
-        named = panels[panels["panel_id"].notna()].drop_duplicates("panel_id").set_index("panel_id")
-        named = named.reindex(added["panel_id"]).set_axis(added.index)
-        shapes = shapely.make_valid(named.geometry.fillna(added.geometry).to_numpy())
-        finding, panel = panels.sindex.query(shapes, predicate="intersects", sort=True)
-        touched = panels.geometry.to_numpy()[panel]
-        # A rough outline brushes the neighbours, and a small mark covers little of its module.
-        shared = shapely.area(shapely.intersection(shapes[finding], touched))
-        inside = shared >= 0.5 * np.minimum(shapely.area(touched), shapely.area(shapes[finding]))
-        under = pd.Series(panel[inside], added.index[finding[inside]])
-        members = panels[ADDRESS].iloc[under].groupby(under.index)
-        drawn = members.first().assign(modules=members.size())
-        extent = drawn["panel_id"].astype(object) + " to " + members["panel_id"].last().astype(object)
-        drawn["extent"] = extent.where(drawn["modules"] > 1)
-        drawn["panel_id"] = drawn["panel_id"].where(drawn["modules"] == 1)
-        middle = shapely.bounds(frame.geometries_in(added.geometry)).reshape(-1, 2, 2).mean(axis=1)
-        place = pd.DataFrame(frame.lonlat(middle), added.index, ["lon", "lat"]).replace(np.inf, np.nan)
-        findings = findings.fillna(named[ADDRESS[1:]]).fillna(drawn).fillna(place)
-        findings.geometry = findings.geometry.fillna(named.geometry)
-        findings.loc[added.index[added["verdict"].isna()], "verdict"] = "confirmed"
-    ids = unique_ids(findings["finding_id"].to_numpy(object, na_value=None), [])
-    return findings.assign(finding_id=ids), under
+def findings_in_force(settled: Settled) -> pd.DataFrame:
+    """The findings with the verdict and class that count, and `counts` for whether they are in the totals."""
+    rows = [
+        row | {"verdict": verdict_in_force(row), "class": class_in_force(row), "counts": counts(row)}
+        for row in settled.findings or []
+    ]
+    findings = as_layer(rows, pd.DataFrame(columns=[*LAYERS["findings"], "counts"])).reset_index(drop=True)
+    dtypes = {name: _DTYPES.get(COLUMNS[name].sql_type, object) for name in LAYERS["findings"]}
+    return findings.astype(dtypes | {"counts": bool}).drop(columns=BOOKKEEPING, errors="ignore")
 
 
-def _counted_once(findings: GeoDataFrame, panels: GeoDataFrame, under: pd.Series, watts: float | None) -> GeoDataFrame:
-    """An added finding loses only the power that other findings have left to the modules `under` it."""
-    share = (findings["loss_modules"] / findings["modules"].astype(float).fillna(1)).fillna(0)
-    share = share.mask(findings["verdict"].isin(["rejected"]), 0)
-    lost = panels["finding_id"].map(share.groupby(findings["finding_id"]).max()).fillna(0).to_numpy(float, copy=True)
-    findings = findings.copy()
-    for row, modules in under.groupby(level=0):
-        further = np.clip(1 - lost[modules], 0, share[row])
-        lost[modules] += further
-        if (further < share[row]).any():
-            findings.loc[row, "loss_modules"] = round(further.sum(), 4)
-            findings.loc[row, "loss_kw"] = round(further.sum() * (watts or np.nan) / 1000, 4)
-    return findings
+def unmapped_share(panels: GeoDataFrame, unmapped: GeoDataFrame) -> float:
+    """The share of the module area that could not be mapped."""
+    unmapped_area = shapely.area(unmapped.to_crs(panels.crs).geometry.to_numpy()).sum()
+    standing = panels.geometry[~panels["presence"].isin([MISSING])]
+    return float(unmapped_area and unmapped_area / (unmapped_area + np.nansum(shapely.area(standing.to_numpy()))))
 
 
-def _linked(panels: GeoDataFrame, findings: GeoDataFrame, under: pd.Series) -> GeoDataFrame:
-    """A module with no other finding, or a rejected one, gets the id of the added finding that lies over it."""
-    kept = findings.loc[~findings["verdict"].isin(["rejected"]), "finding_id"]
-    added = pd.Series(kept.reindex(under.index).to_numpy(), under.to_numpy()).groupby(level=0).first()
-    own = panels["finding_id"].astype(object)
-    return panels.assign(finding_id=own.where(own.isin(kept), added).fillna(own))
-
-
-def _regraded(findings: GeoDataFrame, standard: Standard, module_watts: float | None) -> GeoDataFrame:
-    """Grades follow a finding's present class and verdict, except those that a person typed in."""
-    as_found = findings.assign(verdict=None, **{"class": findings["detected_class"]})
-    first, now = (grade(each, standard, module_watts) for each in (as_found, findings))
-    grades = {}
-    for name in GRADES:
-        if name == "action":
-            stored, unchanged = findings[name], findings[name] == first[name]
-        else:
-            stored = findings[name].astype(float)
-            unchanged = np.isclose(stored, first[name], atol=1e-4) & findings["detected_class"].notna()
-        grades[name] = now[name].where(stored.isna() | unchanged, stored)
-    if module_watts:
-        # A person may have typed either loss, and the other follows.
-        typed_kw = ~np.isclose(grades["loss_kw"], now["loss_kw"], equal_nan=True)
-        grades["loss_modules"] = grades["loss_modules"].mask(typed_kw, grades["loss_kw"] * 1000 / module_watts)
-        grades["loss_kw"] = (grades["loss_modules"] * module_watts / 1000).round(4)
-    resolved = findings["history"].isin(["resolved"])
-    losses = {name: grades[name].mask(resolved) for name in ("loss_kw", "loss_modules")}
-    return findings.assign(**(grades | losses)).astype({"coa": "Int64"})
-
-
-def _layer(path: Path, name: str, columns: list[str] | None = None) -> GeoDataFrame:
-    """A layer with each of its own columns, even one that the user has deleted."""
-    rows = read_layer(path, name, columns)
-    return rows.assign(**{column: np.nan for column in columns or LAYERS[name] if column not in rows})
+def _settle(db: sqlite3.Connection, path: Path) -> Settled:
+    check_layers(db, path, LayerError)
+    prepare(db, format_of(db, path, LayerError), None, inspected=True)
+    set_aside_typed_measurements(db)
+    return settle(db, path)
 
 
 def read_register(path: Path, all_columns: bool = False) -> Register:
-    """`panels` has only the columns that a report needs, unless `all_columns`."""
-    run, findings = read_run(path), _layer(path, "findings")
-    panels, tables = _layer(path, "panels", None if all_columns else PANEL_COLUMNS), _layer(path, "tables")
-    return register_of(path, run, panels, tables, findings)
+    """Read a register of any format. `panels` has only the columns that a report needs, unless `all_columns`.
 
-
-def register_of(
-    path: Path, run: dict[str, Any], panels: GeoDataFrame, tables: GeoDataFrame, findings: GeoDataFrame
-) -> Register:
-    """The register of layers as they are stored in `path`."""
-    standard = parse_standard(run["standard"], path) if run.get("standard") else load_standard()
+    What follows from the user's edits is also written back, if the file is of today's format and can be written.
+    """
+    with working_copy(path) as db:
+        version = format_of(db, path, LayerError)
+        if not version:
+            raise LayerError(f"{path} was not written by PV Inspection. Give a GeoPackage that `pv-gis inspect` wrote.")
+        if "findings" not in table_names(db):
+            raise LayerError(f"{path} has no layer `findings`. Give a GeoPackage that `pv-gis inspect` wrote.")
+        settled, is_stale = _settle(db, path), db.total_changes > 0
+        panels = (read_rows(db, "panels") if all_columns else settled.panels).drop(columns=BOOKKEEPING, errors="ignore")
+        tables, crs = read_rows(db, "tables"), crs_of(db, "findings")
+    if is_stale and version == FORMAT_VERSION:
+        with suppress(OutputError):  # The report is right all the same, and the next run updates the file.
+            commit(path, lambda db: _settle(db, path), wait_s=FIRST_WAIT_S)
+    findings = findings_in_force(settled)
+    findings = GeoDataFrame(findings, geometry=GEOMETRY if len(findings) else [], crs=crs)
     west, south = panels.total_bounds[:2] if len(panels) else (np.nan, np.nan)
-    frame = Frame.at(panels.crs, west, south) if np.isfinite(west) else Frame(panels.crs, (1, 0, 0, 0, 1, 0))
-    verdict = findings["verdict"].astype(object).str.strip().str.lower() if findings["verdict"].notna().any() else None
-    findings = findings.assign(verdict=pd.Series(verdict, findings.index, object))
-    findings.loc[findings["class"].isin(NO_FAULT), "verdict"] = "rejected"
-    findings, under = _addressed(findings, panels, frame)
-    untyped = findings[["loss_kw", "loss_modules"]].isna().all(axis=1)
-    findings = _regraded(findings, standard, run["module_watts"])
-    if len(under):
-        findings = _counted_once(findings, panels, under[untyped[under.index].to_numpy()], run["module_watts"])
-        panels = _linked(panels, findings, under)
-    # A finding without a class of abnormality is not yet known to be harmless.
-    order = findings.assign(coa=findings["coa"].astype(float).fillna(1.5))
-    order = order.sort_values([*GRAVEST_FIRST, "finding_id"], ascending=[False] * len(GRAVEST_FIRST) + [True])
-    return Register(path, run, standard, frame, panels, tables, findings.loc[order.index].reset_index(drop=True))
+    frame = Frame.at(panels.crs, west, south) if np.isfinite(west) else Frame(panels.crs)
+    return Register(
+        path, settled.run, settled.surveys, settled.standard, frame, panels, tables, settled.unmapped, findings
+    )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..schema import HISTORY
-from .content import Register
+from .content import Register, unmapped_share
 from .formatting import SEVERITIES, records, render, words
 from .plant_map import draw_map
 from .totals import losses, spots_without_temperatures
@@ -84,6 +84,11 @@ def _limits(register: Register, irradiance: list[Any]) -> list[str]:
         limits.append(f"{unplaced:,} of the findings have no outline and name no known module, so they have no place.")
     if unseen := panels["presence"].isin(["not_observed"]).sum():
         limits.append(f"{unseen:,} modules of earlier surveys lie outside this one.")
+    if len(register.unmapped):
+        area_m2 = register.unmapped["area_m2"].sum()
+        limits.append(f"{area_m2:,.0f} m² look like modules but could not be mapped, and were not inspected.")
+    if outgrown := findings["needs_review"].isin([True]).sum():
+        limits.append(f"{outgrown:,} of the findings have outgrown their verdict, and count as detected.")
     warnings = (_REMEDY.sub("", str(warning)) for warning in _listed(run, "warnings"))
     return list(dict.fromkeys([*limits, *_rgb_limits(panels), *warnings]))
 
@@ -103,13 +108,13 @@ def render_page(register: Register) -> bytes:
         irradiance=irradiance,
         modules=len(standing),
         tables=len(register.tables),
-        covered=standing["thermal_class"].notna().mean(),
+        covered=register.judged[standing.index].mean() * (1 - unmapped_share(register.panels, register.unmapped)),
         totals=totals | {"share": totals["loss_modules"] / surveyed},
         confirmed=int(findings["verdict"].isin(["confirmed"]).sum()),
-        rejected=len(register.findings) - len(register.kept),
+        rejected=int(register.findings["verdict"].isin(["rejected"]).sum()),
         classes=_by(findings, "class"),
         inverters=_by_inverter(register),
-        changes=changes if (run["survey"] or 0) > 1 else {},
+        changes=changes if register.surveys > 1 else {},
         limits=_limits(register, irradiance),
         placed=register.frame.crs.geodetic_crs is not None,
         map=draw_map(register),

@@ -35,7 +35,7 @@ def draw_map(register: Register) -> dict[str, Any] | None:
         shapely.transform(shapes, lambda xy: (xy - middle) * (scale, -scale) + (WIDTH / 2, height / 2))
         for shapes in (tables, findings)
     )
-    seen = register.panels.loc[register.panels["thermal_class"].notna(), "table_id"]
+    seen = register.panels.loc[register.judged, "table_id"]
     covered = register.tables["table_id"].isin(seen).to_numpy()
     spots = shapely.point_on_surface(findings)
     marks = [

@@ -15,7 +15,7 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 
 def _csv(table: pd.DataFrame, register: Register) -> bytes:
-    table = pd.DataFrame(table).drop(columns="geometry")
+    table = pd.DataFrame(table).drop(columns=["geometry", "counts"], errors="ignore")
     table = table.assign(**{name: register.run[name] for name in ("site", "survey_time") if name not in table})
     texts = table.select_dtypes(["object", "string"]).columns
     pictures = [name for name in texts if name.endswith("_picture") or pd.api.types.infer_dtype(table[name]) == "bytes"]

@@ -55,6 +55,9 @@ def summarise_findings(facts: pd.DataFrame) -> Summary:
     lines = [f"{counted(len(facts), 'finding')}: {by_value(facts['class'])}." if len(facts) else "No findings."]
     if counts["safety_findings"]:
         lines.append(f"Safety matters among them: {counts['safety_findings']:,}.")
+    if outgrown := int(facts["needs_review"].isin([True]).sum()):
+        counts["needs_review"] = outgrown
+        lines.append(f"To review again, since they have grown or got graver: {outgrown:,}.")
     if warning := spots_without_temperatures(facts):
         lines.append(warning)
     lost, doubtful = losses(facts), int(awaits_monitoring(facts).sum())

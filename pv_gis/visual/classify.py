@@ -94,6 +94,12 @@ def _visible(model: FaultModel, gsd_m: float) -> np.ndarray:
     return np.array([gsd_m <= 1.02 * model.max_gsd_m.get(name, 0) for name in model.classes])
 
 
+def unchecked_classes(model: Path | None, gsd_m: float) -> str | None:
+    """The classes that are too fine to see at this pixel size, separated by commas."""
+    known = load_model(model)
+    return ", ".join(np.array(known.classes)[~_visible(known, gsd_m)]) or None
+
+
 def decide(
     model: FaultModel, gsd_m: float, probabilities: np.ndarray, novelty: np.ndarray, covered: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -45,7 +45,7 @@ def test_an_older_table_inherits_new_classes_and_safety_limits():
 
 def summary_of(*rows):
     columns = ["class", "thermal_class", "detected_class", "source", "verdict", "maybe_seam", "delta_t_k", "modules"]
-    findings = pd.DataFrame(rows).reindex(columns=columns)
+    findings = pd.DataFrame(rows).reindex(columns=[*columns, "needs_review"])
     return summarise_findings(findings.join(grade(findings, load_standard(), 500)))
 
 

@@ -1,16 +1,14 @@
-"""A session in real QGIS with no plugin: `python in_qgis.py FILE`. Prints what a user would have seen."""
+"""A session in real QGIS with no plugin: `python in_qgis.py FILE RASTER`. Prints what a user would have seen."""
 
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from qgis.core import (
     QgsApplication,
     QgsExpressionContext,
     QgsExpressionContextUtils,
-    QgsGeometry,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsRectangle,
@@ -43,18 +41,22 @@ def look(layers, x, y, scale):
     return {"colour": colour.getRgb()[:3], "labels": [label.labelText for label in labels.allLabels()]}
 
 
-def run_again(path, modules):
-    imports = "from pathlib import Path; from pv_gis.geopackage.access import write_result; from registers import again"
-    code = f"{imports}; write_result(again(modules={modules}), Path({path!r}))"
-    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+def run_again(path, raster):
+    subprocess.run([sys.executable, "-m", "pv_gis", "inspect", raster, "-o", path], check=True, capture_output=True)
 
 
-def main(path):
+def choose(form, field, text):
+    form.findChild(QComboBox, field).setCurrentText(text)
+
+
+def main(path, raster):
     application = QgsApplication([], True)
     application.initQgis()
     QgsGui.editorWidgetRegistry().initEditors()
     findings, panels, tables = (QgsVectorLayer(f"{path}|layername={name}") for name in ("findings", "panels", "tables"))
-    spot = findings.getFeature(1).geometry().centroid().asPoint()
+    runs = QgsVectorLayer(f"{path}|layername=runs")
+    fids = {row["finding_id"][:6]: row.id() for row in findings.getFeatures()}
+    spot = findings.getFeature(fids["F-T001"]).geometry().centroid().asPoint()
     seen = {
         "alias": panels.attributeDisplayName(panels.fields().indexOf("t_max_c")),
         "plant": look([findings, panels, tables], *spot, 10_000),
@@ -62,29 +64,35 @@ def main(path):
         "module": look([findings, tables], *spot, 100),
         "close": look([panels], spot.x(), spot.y() + 0.6, 50),
     }
-    run_again(path, 60)
-    panels.reload()
-    seen["modules after a run"] = len(list(panels.getFeatures()))
+    run_again(path, raster)
+    runs.reload()
+    seen["runs"] = len(list(runs.getFeatures()))
 
+    findings.reload()
     findings.startEditing()
-    form = QgsAttributeForm(findings, findings.getFeature(1))
+    form = QgsAttributeForm(findings, findings.getFeature(fids["F-T001"]))
     seen["card"] = [label.text() for label in form.findChildren(QLabel) if "<img" in label.text()]
-    verdict = next(box for box in form.findChildren(QComboBox) if box.findText("Rejected") >= 0)
-    verdict.setCurrentText("Rejected")
+    choose(form, "verdict", "Rejected")
     form.save()
-    shape = QgsGeometry.fromRect(QgsRectangle(500_000, 5_000_000, 500_001, 5_000_002))
-    findings.addFeature(QgsVectorLayerUtils.createFeature(findings, shape))
-    run_again(path, 80)
+    form = QgsAttributeForm(findings, findings.getFeature(fids["F-T004"]))
+    choose(form, "class", "Warm module")
+    seen["loss in the form"] = form.currentFormFeature()["loss_kw"]
+    choose(form, "class", "Glass breakage")
+    seen["grades in the form"] = [form.currentFormFeature()[name] for name in ("coa", "action")]
+    form.save()
+    module = next(panels.getFeatures("panel_id = 'T003-1-07'")).geometry()
+    drawn = QgsVectorLayerUtils.createFeature(findings, module, {findings.fields().indexOf("class"): "warm_module"})
+    findings.addFeature(drawn)
+    run_again(path, raster)
     seen["saved"] = findings.commitChanges()
-    panels.reload()
-    seen["modules after a run while editing"] = len(list(panels.getFeatures()))
+    seen["saved grades"] = findings.getFeature(fids["F-T004"])["coa"]
     panels.setOpacity(0.25)
     panels.saveStyleToDatabase("Mine", "", True, "")
-    run_again(path, 100)
+    run_again(path, raster)
     seen["opacity"] = QgsVectorLayer(f"{path}|layername=panels").opacity()
     print(json.dumps(seen), flush=True)
     os._exit(0)  # as if QGIS had crashed
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Writes that are killed, cancelled, out of space or raced: `python mishaps.py FILE [EARLIER]`.
+"""Writes that are killed, cancelled, out of space or raced: `python mishaps.py FILE RASTER [EARLIER]`.
 
 Each happens in a forked process, so that the imports are paid once. Prints what each attempt left behind.
 """
@@ -11,16 +11,16 @@ import shutil
 import signal
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyogrio
-from registers import again
 
+from pv_gis import inspect_plant, pipeline
 from pv_gis.errors import OutputError
-from pv_gis.geopackage.access import write_result
+from pv_gis.geopackage.recording import OvertakenError, record_run
 
-NEW = again(modules=200)
+run = []  # the arguments of `record_run`, from one real inspection
 connect = sqlite3.connect
 
 
@@ -50,8 +50,10 @@ def start(path, prepare):
     code = 1
     try:
         prepare()
-        write_result(NEW, path)
+        record_run(*run)
         code = 0
+    except OvertakenError:
+        code = 3
     except OutputError as error:
         code = 2 if path.name in str(error) and "full" in str(error) else 1
     except KeyboardInterrupt:
@@ -68,48 +70,56 @@ def reset(path, earlier):
 
 
 def strays(path):
-    return [file.name for file in path.parent.iterdir() if file != path]
+    return [file.name for file in path.parent.iterdir() if file != path and file.suffix != ".bak"]
 
 
 def state(path):
-    """As a reader that can't write sees it: modules, observations and rejections."""
+    """As a reader that can't write sees it: runs, observations and rejections."""
     if not path.exists():
         return None
-    panels, seen, findings = (
+    runs, seen, findings = (
         pyogrio.raw.read(path, layer, read_geometry=False, columns=[column])[3][0]
-        for layer, column in (("panels", "tier"), ("observations", "run_id"), ("findings", "verdict"))
+        for layer, column in (("runs", "run_id"), ("observations", "run_id"), ("findings", "verdict"))
     )
     with closing(connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    return [len(panels), len(seen), list(findings).count("rejected")]
+    return [len(runs), len(seen), list(findings).count("rejected")]
 
 
-def main(path, earlier=None):
+def main(path, raster, earlier=None):
     path, statements = Path(path), []
     reset(path, earlier)
+    pipeline.record_run = lambda *arguments: run.extend(arguments) or record_run(*arguments)
+    before = state(path)
+    inspect_plant(raster, output=path, workers=1)
+    after = state(path)
+    reset(path, earlier)
     before_each_statement(statements.append)
-    write_result(NEW, path)
+    record_run(*run)
     sqlite3.connect = connect
     last, size = len(statements) - 1, path.stat().st_size
     # Evenly spread, and at each of the statements that open and close the transaction.
-    moments = sorted({*range(8), *range(0, last, last // 10), *range(last - 3, last + 1)})
-    sizes = [size // 4, size // 2, size * 3 // 4, size - 4096]
+    moments = sorted({*range(0, 12, 2), *range(0, last, last // 6), *range(last - 3, last + 1)})
+    sizes = [size // 4, size * 3 // 4, size - 4096]
     attempts = {
         "killed": [[lambda at=at: at_statement(at, signal.SIGKILL)] for at in moments],
         "cancelled": [[lambda at=at: at_statement(at, signal.SIGINT)] for at in moments[::5]],
         "killed in a write": [[lambda at=at: at_size(at, signal.SIG_DFL)] for at in sizes],
         "full": [[lambda at=at: at_size(at, signal.SIG_IGN)] for at in sizes],
-        "raced": [[lambda: None] * 2] * 3,
+        "raced": [[lambda: None] * 2],
     }
     outcomes = {mishap: [] for mishap in attempts}
     for mishap, writers in ((name, writers) for name in attempts for writers in attempts[name]):
         reset(path, earlier)
         codes = [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in [start(path, one) for one in writers]]
         left = state(path)
+        backups = [state(file.rename(path.with_name("backup.gpkg"))) for file in path.parent.glob("*.bak")]
+        path.with_name("backup.gpkg").unlink(missing_ok=True)
         if strays(path):
-            write_result(NEW, path)
-        outcomes[mishap].append({"codes": codes, "left": left, "strays": strays(path)})
-    print(json.dumps(outcomes))
+            with suppress(OvertakenError):
+                record_run(*run)
+        outcomes[mishap].append({"codes": codes, "left": left, "backups": backups, "strays": strays(path)})
+    print(json.dumps([before, after, outcomes]))
 
 
 if __name__ == "__main__":

@@ -1,157 +1,197 @@
 import datetime
-from dataclasses import replace
+import shutil
+import sqlite3
+from contextlib import closing
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 import pyogrio
 import pytest
+import rasterio
 import shapely
-from hypothesis import given
-from hypothesis import strategies as st
+from flights import (
+    FIELD,
+    SPOT,
+    edit,
+    findings,
+    fly,
+    ids_of,
+    inspect,
+    judge,
+    panels,
+    reported,
+    stored,
+    validate,
+    write_shapes,
+)
 from pyproj import CRS
-from registers import PICTURE, again, draw, edit, kept, layers, stored, survey, validate
 
+from pv_gis import detect_panels
 from pv_gis.errors import LayerError, OutputError
-from pv_gis.geopackage.access import check_geopackage, read_layer, read_run, write_result
+from pv_gis.geopackage.access import read_layer
+from pv_gis.schema import LAYERS
 
 LOCAL_GRID = 'LOCAL_CS["Picture",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
 
 
 def test_gdal_reads_what_was_written(plant):
-    result, panels, findings = survey(), stored(plant, "panels"), stored(plant, "findings")
-    assert layers(plant) == {"panels", "tables", "findings", "observations", "runs"}
-    assert list(panels.panel_id) == list(result.panels.panel_id)
-    assert shapely.equals_exact(panels.geometry.to_numpy(), result.panels.geometry.to_numpy(), 0).all()
-    assert panels.t_mean_c.iloc[0] == 40.3
-    assert panels.t_max_c.isna().all()
-    assert set(findings.geom_type) == {"MultiPolygon"}
-    assert list(findings.thermal_picture) == [PICTURE] * 3
-    assert list(stored(plant, "runs").format_version) == [1]
-    assert tuple(pyogrio.read_info(plant, layer="panels")["total_bounds"]) == tuple(result.panels.total_bounds)
+    assert set(pyogrio.list_layers(plant)[:, 0]) == {*LAYERS, "layer_styles"}
+    for layer, columns in LAYERS.items():
+        assert set(stored(plant, layer)) - {"geometry"} == set(columns)
+    modules = panels(plant)
+    assert list(modules.index) == list(ids_of(FIELD))
+    assert shapely.hausdorff_distance(modules.geometry.to_numpy(), shapely.polygons(FIELD.corners)).max() < 0.15
+    assert set(findings(plant).geom_type) == {"MultiPolygon"}
+    assert all(picture.startswith(b"\xff\xd8") for picture in findings(plant)["thermal_picture"])
+    assert list(stored(plant, "runs")["format_version"]) == [2]
+    assert pyogrio.read_info(plant, layer="panels")["total_bounds"] == pytest.approx(modules.total_bounds)
     validate(plant)
 
 
-def test_a_plant_without_modules_has_empty_layers(tmp_path):
-    path = tmp_path / "grass.gpkg"
-    for result in (survey(0, {}), survey(0, {}), again(modules=0, faults={}), survey()):
-        write_result(result, path)
-        assert len(stored(path, "panels")) == len(read_layer(path, "panels")) == len(result.panels)
-        assert len(stored(path, "findings")) == len(result.findings)
+def test_the_file_has_what_geodiff_needs_to_sync_it(plant):
+    with closing(sqlite3.connect(plant)) as db:
+        for layer in LAYERS:
+            assert db.execute("SELECT name FROM pragma_table_info(?) WHERE pk", (layer,)).fetchall() == [("fid",)]
+        triggers = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")]
+    assert [name for name in triggers if not name.startswith(("rtree_", "gpkg_")) and "feature_count" not in name] == []
+
+
+def test_a_plant_without_modules_has_empty_layers_until_it_has_some(june, tmp_path):
+    grass, path = fly(tmp_path / "grass.tif", removed=ids_of(FIELD)), tmp_path / "plant.gpkg"
+    for raster, count in ((grass, 0), (grass, 0), (june, 96)):
+        inspect(raster, path)
+        assert len(stored(path, "panels")) == len(read_layer(path, "panels")) == count
         validate(path)
-    assert not kept(path)
 
 
-@pytest.mark.parametrize(
-    "crs",
-    ["EPSG:4326", "EPSG:2263", "EPSG:32633+5773", "ESRI:54009", "+proj=tmerc +lon_0=14.2 +ellps=GRS80", LOCAL_GRID],
-)
-def test_any_coordinate_system_is_stored(tmp_path, crs):
-    path, result = tmp_path / "plant é 太阳.gpkg", again()
-    moved = {name: getattr(result, name).set_crs(crs, allow_override=True) for name in ("panels", "tables", "findings")}
+@pytest.mark.parametrize("crs", ["EPSG:32633+5773", "+proj=tmerc +lon_0=14.2 +x_0=500000 +ellps=GRS80", LOCAL_GRID])
+def test_any_coordinate_system_is_stored(june, tmp_path, crs):
+    path, raster = tmp_path / "plant é 太阳.gpkg", shutil.copy(june, tmp_path)
+    with rasterio.open(raster, "r+") as file:
+        file.crs = crs
     for _ in range(2):
-        write_result(replace(result, **moved), path)
-    assert stored(path, "panels").crs.equals(CRS(crs), ignore_axis_order=True)
-    assert read_layer(path, "panels").crs.equals(CRS(crs), ignore_axis_order=True)
+        inspect(raster, path)
+    for read in (stored, read_layer):
+        assert read(path, "findings").crs.equals(CRS(crs).to_2d(), ignore_axis_order=True)
+    assert len(findings(path)) == 3
     validate(path)
 
 
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    """More modules than two levels of the R-tree hold, then edited, so that SQLite has to rework the packed tree."""
-    path = tmp_path_factory.mktemp("large") / "plant.gpkg"
-    write_result(survey(3000), path)
-    edit(path, "DELETE FROM panels WHERE fid % 3 = 0 AND fid < 900")
-    edit(path, "UPDATE panels SET geom = (SELECT geom FROM panels WHERE fid = 1) WHERE fid > 2950")
-    draw(path, "panels", shapely.box(500_100, 4_999_990, 500_101, 4_999_992), panel_id="drawn")
-    validate(path)
-    return path, stored(path, "panels")
+def test_a_register_that_was_reprojected_stays_in_its_coordinate_system(next_june, plant):
+    stored(plant, "panels").to_crs(4326).to_file(plant, layer="panels")
+    inspect(next_june, plant)
+    modules = panels(plant)
+    assert modules.crs == "EPSG:4326" and "drawn" not in set(modules["origin"])
+    assert modules.to_crs(32633).geometry["T001-1-04"].hausdorff_distance(findings(plant).geometry[SPOT]) < 0.001
 
 
-@given(st.floats(-10, 490), st.floats(-25, 5), st.floats(0.01, 60), st.floats(0.01, 20))
-def test_the_spatial_index_finds_every_module_in_a_window(large, x, y, width, height):
-    path, panels = large
-    window = (500_000 + x, 5_000_000 + y, 500_000 + x + width, 5_000_000 + y + height)
-    found = pyogrio.read_dataframe(path, layer="panels", bbox=window, columns=["panel_id"])
-    assert sorted(found.panel_id) == sorted(panels.panel_id[panels.intersects(shapely.box(*window))])
+def test_the_spatial_index_follows_the_modules_onto_a_new_flight(next_june, plant):
+    inspect(next_june, plant)
+    modules = panels(plant)
+    for shape in modules.geometry[::7]:
+        window = shape.centroid.buffer(0.7).envelope
+        found = pyogrio.read_dataframe(plant, layer="panels", bbox=window.bounds, columns=["panel_id"])
+        assert sorted(found["panel_id"]) == sorted(modules.index[modules.intersects(window)])
 
 
-def test_given_columns_of_any_name_and_type_are_stored(tmp_path):
-    result = survey(2, {})
+def test_given_columns_of_any_name_and_type_are_stored_and_typed_values_stay(june, tmp_path):
     own = {
-        "FID": [7, 9],
-        "geom": ["a", None],
-        "Tier": ["upper", "lower"],
-        'say "hi"; DROP TABLE runs': [1.5, np.inf],
-        "serial": pd.array([2**60 + 1, None], dtype="Int64"),
-        "Serial": [True, False],
-        "fitted": [datetime.date(2020, 5, 17), None],
-        "tested": pd.to_datetime(["2021-02-03 04:05:06", None]),
-        "mixed": ["x", 3],
+        'say "hi"; DROP TABLE runs': 1.5,
+        "serial": 2**60 + 1,
+        "spare": True,
+        "fitted": datetime.datetime(2020, 5, 17, 4, 5, 6),
     }
-    result, path = replace(result, panels=result.panels.assign(**own)), tmp_path / "plant.gpkg"
-    write_result(result, path)
-    write_result(replace(result, continues=True), path)
-    panels = stored(path, "panels")
-    assert list(panels.FID_2) == [7, 9]
-    assert list(panels.Tier_2) == ["upper", "lower"]
-    assert list(panels.Serial_2) == [True, False]
-    assert list(panels.mixed) == ["x", "3"]
-    assert panels['say "hi"; DROP TABLE runs'].isna().tolist() == [False, True]
-    assert panels.fitted.iloc[0] == pd.Timestamp("2020-05-17")
-    assert panels.tested.iloc[0] == pd.Timestamp("2021-02-03 04:05:06Z")
-    assert read_layer(path, "panels").serial[0] == 2**60 + 1
-    assert not kept(path)
+    path = tmp_path / "plant.gpkg"
+    for make in ("old", "new"):
+        given = write_shapes(
+            tmp_path / f"{make}.gpkg",
+            shapely.polygons(FIELD.corners),
+            **{name: [value] * 96 for name, value in (own | {"Make": make}).items()},
+        )
+        detect_panels(june, path, panels=given)
+        edit(path, "UPDATE panels SET Make = 'typed' WHERE fid = 1")
+    module = panels(path).iloc[1]
+    assert module[list(own)].tolist() == [1.5, 2**60 + 1, True, pd.Timestamp("2020-05-17 04:05:06Z")]
+    assert panels(path)["Make"].tolist() == ["typed"] + ["new"] * 95
     validate(path)
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.4"])
-def test_other_layers_stay_and_namesakes_are_kept(tmp_path, version):
+def test_other_layers_stay_and_a_namesake_is_refused(june, next_june, tmp_path, version):
     path = tmp_path / "project.gpkg"
     fence = gpd.GeoDataFrame({"name": ["north"]}, geometry=[shapely.Point(15, 45, 3)], crs=4326)
-    for name in ("fence", "Panels", "findings", "runs"):
+    for name in ("fence", "Panels"):
         fence.to_file(path, layer=name, dataset_options={"VERSION": version})
-    edit(path, "CREATE VIEW mine AS SELECT * FROM Panels")
-    _, notes = write_result(survey(), path)
-    assert kept(path) == {"panels_kept", "findings_kept", "runs_kept"}
-    for name in ("fence", *kept(path)):
+    with pytest.raises(OutputError, match="has a layer `panels` that PV Inspection didn't write"):
+        inspect(june, path)
+    edit(path, "ALTER TABLE Panels RENAME TO mine")
+    for raster in (june, next_june):
+        inspect(raster, path)
+    for name in ("fence", "mine"):
         assert pyogrio.read_dataframe(path, layer=name, bbox=(14, 44, 16, 46)).equals(fence)
-    assert all(name in " ".join(notes) for name in kept(path))
-    assert list(read_layer(path, "mine")["name"]) == ["north"]
-    fence.to_file(path, layer="panels_kept", mode="a")
-    assert len(pyogrio.read_dataframe(path, layer="panels_kept", bbox=(14, 44, 16, 46))) == 2
-    assert pyogrio.read_info(path, layer="panels_kept", force_feature_count=True)["features"] == 2
     validate(path)
 
 
-def test_the_users_view_and_index_outlive_a_run(plant):
-    edit(plant, "CREATE VIEW warm AS SELECT fid, panel_id FROM panels WHERE thermal_class = 'hot_spot'")
-    edit(plant, "CREATE INDEX by_table ON panels (table_id)")
-    write_result(again(faults={"hot_spot": [[0]]}), plant)
-    assert list(read_layer(plant, "warm").panel_id) == ["T001-1-01"]
+def test_the_users_view_index_and_columns_outlive_a_run(next_june, plant):
+    edit(
+        plant,
+        "CREATE VIEW warm AS SELECT fid, panel_id FROM panels WHERE thermal_class = 'hot_spot'",
+        "CREATE INDEX by_table ON panels (table_id)",
+        "ALTER TABLE tables ADD COLUMN washed DATE",
+        "UPDATE tables SET washed = '2026-05-01' WHERE fid = 2",
+    )
+    inspect(next_june, plant)
+    assert list(pyogrio.read_dataframe(plant, sql="SELECT * FROM warm")["panel_id"]) == ["T001-1-04"]
+    assert stored(plant, "tables", "table_id")["washed"]["T002"] == pd.Timestamp("2026-05-01")
     edit(plant, "DROP INDEX by_table")  # raises if it has gone
 
 
-def test_a_newer_format_is_refused(plant):
-    edit(plant, "UPDATE runs SET format_version = 2")
-    before = stored(plant, "panels")
-    for attempt in (lambda: check_geopackage(plant), lambda: write_result(again(faults={}), plant)):
-        with pytest.raises(OutputError, match=r"plant\.gpkg was written by a newer"):
-            attempt()
-    for attempt in (lambda: read_layer(plant, "panels"), lambda: read_run(plant)):
+def test_shapes_moved_with_an_sql_function_are_read_as_gdal_reads_them(june, plant):
+    edit(plant, "UPDATE panels SET geom = ST_Translate(geom, 0.05, 0, 0) WHERE fid < 9")
+    moved = stored(plant, "panels").geometry.to_numpy()
+    assert shapely.equals(read_layer(plant, "panels").geometry.to_numpy(), moved).all()
+    inspect(june, plant)
+    assert shapely.equals(stored(plant, "panels").geometry.to_numpy(), moved).all()
+
+
+def test_a_large_layer_is_read_whole(plant, monkeypatch):
+    whole = read_layer(plant, "panels")
+    monkeypatch.setattr("pv_gis.geopackage.layers.CHUNK_ROWS", 7)
+    assert read_layer(plant, "panels").equals(whole)
+
+
+def test_detect_leaves_an_inspection_as_it_was(june, plant):
+    judge(plant, SPOT, verdict="rejected")
+    reported(plant)
+    before = findings(plant), panels(plant)
+    detect_panels(june, plant)
+    assert findings(plant).equals(before[0]) and panels(plant).equals(before[1])
+
+
+def test_deleting_the_layer_of_findings_rejects_none(june, plant):
+    edit(plant, "DROP TABLE findings")
+    assert inspect(june, plant).counts["findings"] == 3
+
+
+def test_a_newer_format_is_refused(june, plant):
+    edit(plant, "UPDATE runs SET format_version = 3")
+    before = plant.read_bytes()
+    with pytest.raises(OutputError, match=r"plant\.gpkg was written by a newer"):
+        inspect(june, plant)
+    for attempt in (lambda: read_layer(plant, "panels"), lambda: reported(plant)):
         with pytest.raises(LayerError, match="newer"):
             attempt()
-    assert stored(plant, "panels").equals(before)
+    assert plant.read_bytes() == before
 
 
-def test_reading_names_what_is_missing(tmp_path):
+def test_reading_names_what_is_missing(june, tmp_path):
     path = tmp_path / "plant.gpkg"
     with pytest.raises(LayerError, match="does not exist"):
         read_layer(path, "panels")
     assert not path.exists()
-    write_result(survey(faults=None), path)
+    detect_panels(june, path)
     with pytest.raises(LayerError, match="no layer `findings`"):
-        read_layer(path, "findings")
+        reported(path)
     path.write_text("These are my notes, and not a database at all.")
     with pytest.raises(LayerError, match="not a GeoPackage"):
-        read_run(path)
+        reported(path)

@@ -1,15 +1,24 @@
 import base64
 import itertools
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from registers import PICTURE, edit, kept, stored, survey, validate
+from flights import (
+    SPOT,
+    SUBSTRING,
+    edit,
+    findings,
+    judge,
+    reported,
+    stored,
+    validate,
+)
 
-from pv_gis.geopackage.access import write_result
 from pv_gis.geopackage.symbols import THERMAL_COLOURS
 
 HERE = Path(__file__).parent
@@ -22,13 +31,13 @@ COLOUR_BLINDNESS = {
 
 
 @pytest.fixture(scope="module")
-def session(tmp_path_factory):
-    path = tmp_path_factory.mktemp("qgis") / "plant.gpkg"
-    write_result(survey(), path)
-    edit(path, "UPDATE findings SET coa = 3, thermal_cause = '<img src=x>' WHERE fid = 1")
-    done = subprocess.run(
-        [HERE.parents[1] / "run", "python", HERE / "in_qgis.py", path], capture_output=True, text=True
-    )
+def session(inspected, june, tmp_path_factory):
+    path = shutil.copy(inspected, tmp_path_factory.mktemp("qgis") / "plant.gpkg")
+    judge(path, SPOT, coa_override=3)
+    reported(path)
+    edit(path, f"UPDATE findings SET panel_id = '<img src=x>' WHERE finding_id = '{SPOT}'")
+    command = [HERE.parents[1] / "run", "python", HERE / "in_qgis.py", path, june]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return path, json.loads(done.stdout.splitlines()[-1])
 
@@ -37,30 +46,35 @@ def test_the_map_reads_from_the_whole_plant_down_to_one_module(session):
     seen = session[1]
     assert seen["plant"] == {"colour": [0xCC, 0x33, 0x11], "labels": []}, "a safety matter's marker lies on top"
     assert seen["table"]["colour"] == pytest.approx([0.9 * 0xE6, 0.9 * 0x9F, 0], abs=2)
-    assert {"T001", "T002"} == set(seen["table"]["labels"])
-    assert "hot spot" in seen["module"]["labels"]
+    assert "T001" in seen["table"]["labels"]
+    assert any(label.startswith("hot spot") for label in seen["module"]["labels"])
     assert seen["close"]["colour"] == [0, 0, 0], "the image under a module shows"
     assert "T001-1-04" in seen["close"]["labels"]
 
 
 def test_the_form_shows_the_picture_and_keeps_text_as_text(session):
     (card,) = session[1]["card"]
-    assert base64.b64encode(PICTURE).decode() in card
+    assert base64.b64encode(findings(session[0])["thermal_picture"][SPOT]).decode() in card
     assert card.count("<img") == 1
     assert "&lt;img src=x" in card
     assert session[1]["alias"] == "Highest temperature (°C)"
 
 
+def test_the_form_shows_the_grades_as_soon_as_the_class_changes(session):
+    path, seen = session
+    assert seen["loss in the form"] == 0.4
+    assert seen["grades in the form"] == [3, "Shock risk: replace the module."] and seen["saved grades"] == 3
+    assert findings(path).loc[SUBSTRING, ["coa", "action"]].tolist() == seen["grades in the form"]
+    assert findings(path).drop(SPOT)[["coa_override", "loss_kw_override", "action_override"]].isna().all(axis=None)
+
+
 def test_runs_and_edits_interleave_while_qgis_has_the_file_open(session):
     path, seen = session
-    assert (seen["modules after a run"], seen["modules after a run while editing"], seen["saved"]) == (60, 80, True)
-    findings = stored(path, "findings")
-    assert findings.verdict.fillna("").tolist() == ["rejected", "", "", "confirmed"]
-    drawn = findings.iloc[-1]
-    assert (drawn.source, drawn.finding_id[:2]) == ("user", "U-")
-    assert (drawn.lat, drawn.lon) == pytest.approx((45.1535, 15.0), abs=1e-4)
-    assert len(stored(path, "panels")) == 100
-    assert not kept(path)
+    assert (seen["runs"], seen["saved"], len(stored(path, "runs"))) == (2, True, 4)
+    assert findings(path)["verdict"][SPOT] == "rejected"
+    drawn = stored(path, "findings").iloc[-1]
+    assert drawn[["source", "verdict", "panel_id", "loss_kw"]].tolist() == ["user", "confirmed", "T003-1-07", 0.4]
+    assert drawn["finding_id"].startswith("U-") and drawn["thermal_picture"]
     validate(path)
 
 

@@ -10,7 +10,7 @@ from surveyed import flown, true_modules, with_fault
 from pv_gis.errors import OptionError
 from pv_gis.findings.building import list_findings
 from pv_gis.findings.grading import grade
-from pv_gis.findings.pictures import add_pictures
+from pv_gis.findings.pictures import take_pictures
 from pv_gis.geometry.frame import Frame
 from pv_gis.options import InspectOptions
 from pv_gis.register.layers import panels_of
@@ -119,8 +119,7 @@ def test_faulty_table_is_refused_with_its_cause(tmp_path, old, new, cause):
 def test_picture_is_north_up_and_shows_the_fault(tmp_path):
     plant = with_fault(make_plant(40, seed=2, cols=20, fault_share=0), np.arange(40) == 27, "hot_spot", 30)
     rasters = flown(plant, tmp_path / "thermal.tif")
-    panels, found = listed(plant)
-    found = add_pictures(found, panels, true_modules(plant), rasters, [], None, Work())
+    found = take_pictures(true_modules(plant), np.array([27]), np.array([False]), rasters, [], None, Work())
     red = cv2.imdecode(np.frombuffer(found["thermal_picture"][0], np.uint8), cv2.IMREAD_COLOR)[..., 2]
     shown = (np.argwhere(red > 220).mean(axis=0)[::-1] - (80, 60)) * (1, -1)
     values = cv2.imread(str(rasters[0].path), cv2.IMREAD_UNCHANGED)

@@ -71,6 +71,23 @@ def edit(path, finding_id=None, shape=None, **values):
         layer.ResetReading()
 
 
+def log(path, statement):
+    with ogr.Open(str(path), 1) as file:
+        file.ExecuteSQL(statement)
+
+
+def seen_in_rgb_alone(path, finding_id, kind):
+    """Rewrite what the survey saw of a finding."""
+    heat = "delta_t_k, delta_t_norm_k, cell_delta_t_k, t_max_c, thermal_class, substrings"
+    log(
+        path,
+        f"UPDATE sightings SET (source, detected_class, fault_class, {heat})"
+        f" = ('rgb', '{kind}', '{kind}'{', NULL' * 6})"
+        f" WHERE finding_key = (SELECT finding_key FROM findings WHERE finding_id = '{finding_id}')",
+    )
+    write_report(path, path.with_suffix(".csv"))
+
+
 def rows_of(plant, key="finding_id", **options):
     write_report(plant, plant.with_suffix(".csv"), **options)
     with plant.with_suffix(".csv").open(encoding="utf-8-sig", newline="") as file:
@@ -163,8 +180,8 @@ def test_grades_follow_the_users_class_and_verdict_but_not_over_typed_values(pla
     edit(plant, "F-T004-1-11", class_="warm_module")
     edit(plant, "F-T005-1-04", class_="substring", coa=3, loss_kw=0.25)
     for verdict, name in (("confirmed", "F-T001-2-06"), ("unsure", "S-T002-1-01")):
-        seen = {"class": "glass_breakage", "detected_class": "glass_breakage", "source": "rgb"}
-        edit(plant, name, verdict=verdict, **seen, coa=None, loss_kw=None, loss_modules=None)
+        seen_in_rgb_alone(plant, name, "glass_breakage")
+        edit(plant, name, verdict=verdict)
     grades = {name: (row["coa"], row["loss_kw"]) for name, row in rows_of(plant).items()}
     assert [grades[name] for name in FAULTS] == [("", ""), ("3", "0.25"), ("2", "0.4"), ("3", "")]
     assert "2 safety matters (CoA 3); 1 finding is not graded" in text_of(page_of(plant), "summary")
@@ -205,18 +222,16 @@ def test_table_drawn_over_a_warm_string_loses_no_more_than_its_power(plant):
 
 
 def test_reclassified_finding_from_rgb_alone_is_graded(plant):
-    seen = {"detected_class": "burn_marks", "fault_class": "burn_marks", "source": "rgb"}
-    ungraded = {"coa": None, "loss_kw": None, "loss_modules": None, "action": None}
-    edit(plant, "F-T004-1-11", class_="warm_module", **seen, **ungraded)
+    seen_in_rgb_alone(plant, "F-T004-1-11", "burn_marks")
+    edit(plant, "F-T004-1-11", class_="warm_module")
     row = rows_of(plant)["F-T004-1-11"]
     assert (row["coa"], row["loss_kw"], row["action"][:12]) == ("2", "0.4", "Open circuit")
 
 
 def test_limits_are_worded_for_the_client(plant):
     warning = "a.tif is read as white-hot. If dark means warm in a.tif, give --unit black-hot."
-    with ogr.Open(str(plant), 1) as file:
-        file.ExecuteSQL(f"UPDATE runs SET warnings = '{json.dumps([warning])}', survey_time = '2026-06-21T12:30:00'")
-        file.ExecuteSQL("UPDATE panels SET fault_note = 'Possibly ' || col || ', but the view is bad.' WHERE col < 3")
+    log(plant, f"UPDATE runs SET warnings = '{json.dumps([warning])}', survey_time = '2026-06-21T12:30:00'")
+    log(plant, "UPDATE observations SET fault_note = 'Possibly ' || fid || ', but the view is bad.' WHERE fid <= 24")
     page = page_of(plant)
     assert "24 of 240 modules have no RGB class. The view is bad. a.tif is read as white-hot. Losses" in text_of(
         page, "limits"

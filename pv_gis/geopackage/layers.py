@@ -1,0 +1,286 @@
+"""Layers as frames: reading them, saving what changed in place, and having GDAL define new ones.
+
+SQL can bind values but not names, so every name in a statement goes through `quoted`.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+from pyproj import CRS
+
+from ..schema import COLUMNS, GEOMETRY, LAYERS, MAPPED, SHAPES, TYPED
+from . import blobs
+
+# Rows pass through Python objects this many at a time, so that memory doesn't grow with the plant.
+CHUNK_ROWS = 10_000
+_VERSION_1_4 = 10400
+_DTYPES = {"BOOLEAN": "boolean", "REAL": "float64", "DOUBLE": "float64", "FLOAT": "float64"}
+_DTYPES |= dict.fromkeys(("INTEGER", "INT", "TINYINT", "SMALLINT", "MEDIUMINT"), "Int64")
+_SQL_TYPES = {"boolean": "BOOLEAN", "integer": "INTEGER", "floating": "REAL", "mixed-integer-float": "REAL"}
+_SQL_TYPES |= {"bytes": "BLOB", "date": "DATE", "datetime": "DATETIME", "datetime64": "DATETIME"}
+
+
+def quoted(name: str) -> str:
+    """A name as an SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def table_names(db: sqlite3.Connection) -> list[str]:
+    """The file's tables and views, in lower case."""
+    return [name.lower() for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")]
+
+
+def column_types(db: sqlite3.Connection, layer: str) -> dict[str, str]:
+    """The declared type of every column but the key. Empty if there is no such table."""
+    return dict(db.execute("SELECT name, upper(type) FROM pragma_table_info(?) WHERE NOT pk", (layer,)))
+
+
+class _ShapeColumn(NamedTuple):
+    name: str
+    srs_id: int
+    kind: str
+
+
+def _shape_column(db: sqlite3.Connection, layer: str) -> _ShapeColumn | None:
+    query = "SELECT column_name, srs_id, geometry_type_name FROM gpkg_geometry_columns WHERE lower(table_name) = ?"
+    rows = db.execute(query, (layer.lower(),)).fetchall() if "gpkg_geometry_columns" in table_names(db) else []
+    return _ShapeColumn(*rows[0]) if rows else None
+
+
+def crs_of(db: sqlite3.Connection, layer: str) -> CRS | None:
+    query = "SELECT organization, organization_coordsys_id, definition FROM gpkg_spatial_ref_sys WHERE srs_id = ?"
+    if not (shape := _shape_column(db, layer)):
+        return None
+    organization, code, definition = db.execute(query, (shape.srs_id,)).fetchone()
+    if organization.upper() == "EPSG":
+        return CRS.from_epsg(code)
+    return None if definition == "undefined" else CRS.from_wkt(definition)
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    try:
+        return values.astype(float)
+    except ValueError:
+        return pd.to_numeric(values, errors="coerce").astype(float)
+
+
+def _column(values: np.ndarray, name: str, sql_type: str) -> pd.Series:
+    """SQLite lets any value into any column. Text where the product needs a number counts as empty."""
+    if sql_type not in _DTYPES:
+        codes, distinct = pd.factorize(values)  # one string for each class, not one for each module
+        return pd.Series(np.append(distinct, np.array([None]))[codes], dtype=object)
+    if name not in COLUMNS:  # The user's own whole numbers may be too long for a float.
+        with suppress(TypeError, ValueError):
+            return pd.Series(values, dtype=object).astype(_DTYPES[sql_type])
+        return pd.Series(values, dtype=object)
+    numbers = pd.Series(_numbers(values))
+    return numbers if _DTYPES[sql_type] == "float64" else numbers.round().astype(_DTYPES[sql_type])
+
+
+def read_rows(
+    db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None, where: str = "1", *values: Any
+) -> pd.DataFrame:
+    """A layer indexed by `fid`: a GeoDataFrame if it has shapes and `columns` doesn't leave out `geometry`.
+
+    A column of the product's that the file lacks is empty, and a layer that it lacks has no rows.
+    """
+    shape, stored = _shape_column(db, layer), column_types(db, layer)
+    is_spatial = (bool(shape) or layer in SHAPES) and (columns is None or GEOMETRY in columns)
+    names = dict.fromkeys([*stored, *LAYERS.get(layer, ())] if columns is None else columns)
+    names = {name: None for name in names if name not in (GEOMETRY, shape and shape.name)}
+    fields = [
+        quoted(shape.name) if shape and is_spatial else "NULL",
+        *(quoted(n) if n in stored else "NULL" for n in names),
+    ]
+    source = f"{quoted(layer)} WHERE {where}" if stored else "sqlite_master WHERE 0"
+    cursor = db.execute(f"SELECT rowid, {', '.join(fields)} FROM {source} ORDER BY 1", values if stored else ())  # nosec B608
+    parts: list[pd.DataFrame] = []
+    while (chunk := cursor.fetchmany(CHUNK_ROWS)) or not parts:
+        fids, shapes, *cells = np.array(chunk, dtype=object).reshape(-1, len(fields) + 1).T
+        columns_read = {
+            name: _column(column, name, stored.get(name) or (COLUMNS[name].sql_type if name in COLUMNS else "TEXT"))
+            for name, column in zip(names, cells, strict=True)
+        }
+        if is_spatial:
+            columns_read[GEOMETRY] = gpd.GeoSeries(blobs.decode(shapes))
+        parts.append(pd.DataFrame(columns_read, range(len(fids))).set_axis(fids.astype(np.int64)))
+    rows = pd.concat(parts)
+    return gpd.GeoDataFrame(rows, geometry=GEOMETRY, crs=crs_of(db, layer)) if is_spatial else rows
+
+
+def add_columns(db: sqlite3.Connection, layer: str, types: Mapping[str, str]) -> None:
+    """Give a layer those of these columns that it lacks."""
+    present = {name.lower() for name in column_types(db, layer)}
+    for name, sql_type in types.items():
+        if name.lower() not in present:
+            db.execute(f"ALTER TABLE {quoted(layer)} ADD COLUMN {quoted(name)} {sql_type}")
+
+
+def _sql_type(values: pd.Series) -> str:
+    if column := COLUMNS.get(str(values.name).removesuffix(TYPED)):
+        return column.sql_type
+    return _SQL_TYPES.get(pd.api.types.infer_dtype(values), "TEXT")
+
+
+def _cells(values: pd.Series) -> np.ndarray:
+    """A column as the values that SQLite is to hold."""
+    column = COLUMNS.get(str(values.name))
+    if column and column.sql_type in _DTYPES:
+        numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
+        rounded = numbers if column.decimals is None else numbers.round(column.decimals)
+        return np.where(np.isfinite(numbers), rounded, np.array(None))
+    if (kind := pd.api.types.infer_dtype(values)) in ("datetime", "datetime64"):
+        values = pd.to_datetime(values, utc=True).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
+    elif kind == "date":
+        values = values.map(str, na_action="ignore")
+    elif kind not in ("string", "empty"):
+        values = pd.Series([cell.item() if isinstance(cell, np.generic) else cell for cell in values], dtype=object)
+    return values.to_numpy(dtype=object, na_value=None)
+
+
+def _changes(
+    after: pd.Series, before: pd.Series, is_new: np.ndarray, shape: _ShapeColumn | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A column's cells, and which of them differ. `before` has the rows that are not new, in the same order."""
+    changed = np.zeros(len(after), bool)
+    if after.name == GEOMETRY and shape:
+        cells, old = after.to_numpy().copy(), before.to_numpy()
+        if shape.kind == "MULTIPOLYGON":
+            cells = blobs.as_multipart(cells)
+        changed[~is_new] = ~shapely.equals_identical(cells[~is_new], old) & ~(pd.isna(cells[~is_new]) & pd.isna(old))
+        cells[changed | is_new] = blobs.encode(cells[changed | is_new], shape.srs_id)
+    else:
+        cells = _cells(after)
+        changed[~is_new] = cells[~is_new] != _cells(before)
+    return cells, changed
+
+
+@contextmanager
+def _index_rebuilt(db: sqlite3.Connection, layer: str, column: str) -> Iterator[None]:
+    """Set a spatial index aside while most shapes are written. Filling it anew is far faster than updating it."""
+    index, shape = f"rtree_{layer}_{column}", quoted(column)
+    query = "SELECT type, name, sql FROM sqlite_master WHERE name = ?1 OR type = 'trigger' AND name GLOB ?1 || '_*'"
+    parts = sorted(db.execute(query, (index,)))
+    for kind, name, _ in parts:
+        db.execute(f"DROP {kind} {quoted(name)}")
+    yield
+    for _, _, sql in parts:
+        db.execute(sql)
+    if parts:
+        edges = ", ".join(f"ST_{edge}({shape})" for edge in blobs.EDGES)
+        db.execute(
+            f"INSERT INTO {quoted(index)} SELECT rowid, {edges} FROM {quoted(layer)} WHERE NOT ST_IsEmpty({shape})"
+        )  # nosec B608
+
+
+def save_rows(db: sqlite3.Connection, layer: str, before: pd.DataFrame, after: pd.DataFrame) -> None:
+    """Turn the rows `before` into those `after`, by `fid`. Only cells that differ are written, so all else stays."""
+    table, shape = quoted(layer), _shape_column(db, layer)
+    add_columns(db, layer, {name: _sql_type(after[name]) for name in after if name != GEOMETRY})
+    gone = before.index.difference(after.index)
+    db.executemany(f"DELETE FROM {table} WHERE rowid = ?", zip(gone.tolist()))  # nosec B608
+
+    is_new = ~after.index.isin(before.index)
+    old = before.reindex(after.index[~is_new], columns=after.columns)
+    inserts: dict[str, np.ndarray] = {}
+    updates: dict[bytes, dict[str, np.ndarray]] = defaultdict(dict)  # Columns that change in the same rows go together.
+    for name in after:
+        cells, changed = _changes(after[name], old[name], is_new, shape)
+        column = quoted(shape.name if name == GEOMETRY and shape else name)
+        if changed.any():
+            updates[changed.tobytes()][column] = cells[changed]
+        if pd.notna(cells[is_new]).any():  # Binding None is slow, and many columns are empty throughout.
+            inserts[column] = cells[is_new]
+    reshaped = sum(len(columns.get(quoted(shape.name), ())) for columns in (inserts, *updates.values())) if shape else 0
+    with _index_rebuilt(db, layer, shape.name) if shape and reshaped > len(after) / 2 else nullcontext():
+        for rows, columns in updates.items():
+            assignments = ", ".join(f"{column} = ?" for column in columns)
+            fids = after.index[np.frombuffer(rows, bool)].tolist()
+            update = f"UPDATE {table} SET {assignments} WHERE rowid = ?"  # nosec B608
+            db.executemany(update, zip(*columns.values(), fids, strict=True))
+        if inserts:
+            insert = f"INSERT INTO {table} ({', '.join(inserts)}) VALUES ({', '.join('?' * len(inserts))})"  # nosec B608
+            db.executemany(insert, zip(*inserts.values(), strict=True))
+    if GEOMETRY in after and after[GEOMETRY].notna().any():
+        extent = "(min_x, min_y, max_x, max_y)"
+        db.execute(
+            f"UPDATE gpkg_contents SET {extent} = (?1, ?2, ?3, ?4)"  # nosec B608
+            f" WHERE table_name = ?5 AND {extent} IS NOT (?1, ?2, ?3, ?4)",
+            (*after.total_bounds.tolist(), layer),
+        )
+
+
+def create_layers(db: sqlite3.Connection, layers: Sequence[str], crs: CRS | None) -> None:
+    """Add those of the layers that the file lacks, without columns, and make an empty database a GeoPackage.
+
+    GDAL can't write inside our transaction, so it defines them in a scratch file, from which they are copied.
+    """
+    if not (absent := [layer for layer in layers if layer not in table_names(db)]):
+        return
+    # 1.3 is the newest that every QGIS 3 and QField opens without a warning. The index's triggers changed in 1.4.
+    version = "1.4" if db.execute("PRAGMA user_version").fetchone()[0] >= _VERSION_1_4 else "1.3"
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, "scratch.gpkg")
+        for layer in absent:
+            # pyogrio wants at least a shape or a column, and each log starts with a whole number.
+            first = {LAYERS[layer][0]: np.zeros(0, np.int64)} if layer in LAYERS else {"styleName": np.zeros(0, object)}
+            empty = gpd.GeoDataFrame(geometry=[], crs=crs) if layer in SHAPES else pd.DataFrame(first)
+            index = {"SPATIAL_INDEX": layer != MAPPED}
+            pyogrio.write_dataframe(
+                empty,
+                scratch,
+                layer,
+                geometry_type=SHAPES.get(layer),
+                dataset_options={"VERSION": version},
+                layer_options=index,
+            )
+        with closing(sqlite3.connect(scratch)) as definitions:
+            _copy_definitions(definitions, db)
+
+
+def _copy_definitions(scratch: sqlite3.Connection, db: sqlite3.Connection) -> None:
+    if not table_names(db):
+        for pragma in ("application_id", "user_version"):
+            db.execute(f"PRAGMA {pragma} = {scratch.execute(f'PRAGMA {pragma}').fetchone()[0]}")
+    for name, sql in scratch.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"):
+        if (
+            name != "sqlite_sequence"
+            and not db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
+        ):
+            db.execute(sql)
+    scratch.row_factory = sqlite3.Row
+    numbers = {row["srs_id"]: _srs_id(db, dict(row)) for row in scratch.execute("SELECT * FROM gpkg_spatial_ref_sys")}
+    for registry in ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gpkg_extensions"):
+        for row in map(dict, scratch.execute(f"SELECT * FROM {registry}") if registry in table_names(scratch) else ()):  # nosec B608
+            if row["table_name"] in LAYERS or row["table_name"] == "layer_styles":
+                _insert(db, registry, row | ({"srs_id": numbers.get(row["srs_id"])} if "srs_id" in row else {}))
+
+
+def _srs_id(db: sqlite3.Connection, srs: dict[str, Any]) -> int:
+    """The file's number for a coordinate system, which is added if the file lacks it."""
+    known = dict(db.execute("SELECT srs_id, definition FROM gpkg_spatial_ref_sys"))
+    is_standard = srs["organization"] == "EPSG" or srs["srs_id"] <= 0
+    if srs["srs_id"] in known and (is_standard or known[srs["srs_id"]] == srs["definition"]):
+        return srs["srs_id"]
+    if srs["srs_id"] in known:
+        srs["srs_id"] = max(known) + 1
+    columns = column_types(db, "gpkg_spatial_ref_sys")
+    srs = {"definition_12_063": "undefined"} | srs
+    _insert(db, "gpkg_spatial_ref_sys", {name: srs[name] for name in ("srs_id", *columns) if name in srs})
+    return srs["srs_id"]
+
+
+def _insert(db: sqlite3.Connection, table: str, row: dict[str, Any]) -> None:
+    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()])  # nosec B608
