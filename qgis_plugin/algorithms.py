@@ -169,6 +169,8 @@ class JobAlgorithm(Algorithm):
         if self.open_in is None:
             return
         names = [name for name in self.entry.layers if name not in shown]
+        if "UNMAPPED_M2" not in self.results:  # An empty layer would only raise questions.
+            names = [name for name in names if name != "unmapped"]
         layers = [QgsVectorLayer(self.results[f"{name.upper()}_LAYER"], name, "ogr") for name in names]
         is_temporary = Path(QgsProcessingUtils.tempFolder()) in Path(output).parents
         load_as_group(

@@ -28,6 +28,9 @@ COUNTS = {
     "findings": "Findings",
     "safety_findings": "Findings that are a safety matter",
     "loss_kw": "Estimated loss (kW)",
+    "possible_loss_kw": "Further loss if what may be a seam is confirmed (kW)",
+    "needs_review": "Findings that have outgrown their verdict",
+    "unmapped_m2": "Area that looks like modules and is not mapped (m²)",
     "photos": "Photos",
     "unreadable": "Unreadable photos",
     "accuracy": "Accuracy on held-out examples",
@@ -52,7 +55,9 @@ LAST = ("method", "model", "fault_model", "standard", "tile_size", "workers", "s
 # What `simulate` writes, top layer first.
 SAMPLE_RASTERS = {"thermal": "Thermal orthomosaic", "rgb": "RGB orthomosaic"}
 
-_KEEPS_EDITS = "Choose the same GeoPackage again to update it: your verdicts, notes, columns and other layers stay."
+_OF_MODULES = ("modules", "tables", "inferred", "unmapped_m2")
+_OF_FINDINGS = ("findings", "safety_findings", "loss_kw", "possible_loss_kw", "needs_review")
+_KEEPS_EDITS = "Choose the same GeoPackage again to update it: your edits, settings and other layers stay."
 _BLOCKS = "A plant flown in several blocks: choose one here, and the others under Advanced."
 _NEEDS_TRAINING = "Run Set up with training first."
 _DETECTOR_DATA = (
@@ -83,8 +88,8 @@ CATALOGUE = {
             _KEEPS_EDITS,
             _BLOCKS,
         ),
-        ("modules", "tables", "inferred", "findings", "safety_findings", "loss_kw"),
-        ("findings", "tables", "panels"),
+        (*_OF_MODULES, *_OF_FINDINGS),
+        ("findings", "unmapped", "tables", "panels"),
     ),
     "detect": Entry(
         _page(
@@ -94,8 +99,8 @@ CATALOGUE = {
             _KEEPS_EDITS,
             _BLOCKS,
         ),
-        ("modules", "tables", "inferred"),
-        ("tables", "panels"),
+        _OF_MODULES,
+        ("unmapped", "tables", "panels"),
     ),
     "report": Entry(
         _page(
@@ -105,7 +110,7 @@ CATALOGUE = {
             "Choose any layer of the plant, and save your edits first.",
             "The file's ending decides its form: .html to read and print, .csv for a spreadsheet, .kml for a phone.",
         ),
-        ("findings", "safety_findings", "loss_kw"),
+        _OF_FINDINGS,
     ),
     "classify": Entry(
         _page(

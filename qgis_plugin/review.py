@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from qgis.core import QgsProject, QgsVectorLayer
+from qgis.core import QgsFeature, QgsProject, QgsVectorLayer
 from qgis.gui import QgsAttributeForm
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
@@ -47,14 +47,31 @@ def review_findings(iface: Any) -> None:
     panel.step(0)
 
 
+def _value(row: QgsFeature, name: str) -> Any:
+    """None for what is empty, and for a column that a file of format 1 lacks."""
+    return (row[name] or None) if name in row.fields().names() else None
+
+
+def _is_done(row: QgsFeature) -> bool:
+    is_closed = _value(row, "history") == "resolved" or _value(row, "part_of")
+    return bool(is_closed or (_value(row, "verdict") and not _value(row, "needs_review")))
+
+
+def _gravest_first(row: QgsFeature) -> tuple[bool, float, float, int]:
+    """Those that are done come first, to be stepped back to. One without a grade is not yet known to be harmless."""
+    return not _is_done(row), -(_value(row, "coa") or 1.5), -(_value(row, "loss_modules") or 0), row.id()
+
+
 class ReviewPanel(QDockWidget):
     def __init__(self, iface: Any, findings: QgsVectorLayer) -> None:
         super().__init__(tr("Review findings"), iface.mainWindow())
         self.iface, self.findings = iface, findings
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        # Fixed now, since a verdict changes the grade. Each flight adds its rows at the end of the file.
+        rows = sorted(findings.getFeatures(), key=_gravest_first)
+        self.ranks = {row.id(): rank for rank, row in enumerate(rows)}
         # A review that was broken off goes on where it stopped.
-        rows = map(findings.getFeature, self.ids())
-        self.position = next((rank for rank, row in enumerate(rows) if not row["verdict"]), 0)
+        self.position = next((rank for rank, row in enumerate(rows) if not _is_done(row)), 0)
 
         self.count, self.form = QLabel(), QgsAttributeForm(findings)
         self.form.hideButtonBox()
@@ -81,8 +98,8 @@ class ReviewPanel(QDockWidget):
         findings.layerModified.connect(self.offer_save)
 
     def ids(self) -> list[int]:
-        """In the order of the file, which is that of importance."""
-        return sorted(self.findings.allFeatureIds())
+        """In the order of importance, and then those that were added since the panel opened."""
+        return sorted(self.findings.allFeatureIds(), key=lambda fid: (self.ranks.get(fid, len(self.ranks)), fid))
 
     def offer_save(self) -> None:
         self.save.setEnabled(self.findings.isModified())
@@ -107,7 +124,10 @@ class ReviewPanel(QDockWidget):
     def decide(self, verdict: str) -> None:
         self.findings.startEditing()
         self.findings.beginEditCommand(tr("Verdict"))
-        self.findings.changeAttributeValue(self.form.feature().id(), self.findings.fields().indexOf("verdict"), verdict)
+        row, fields = self.form.feature(), self.findings.fields()
+        self.findings.changeAttributeValue(row.id(), fields.indexOf("verdict"), verdict)
+        if _value(row, "needs_review"):  # The same verdict again is a new decision too.
+            self.findings.changeAttributeValue(row.id(), fields.indexOf("needs_review"), False)
         self.findings.endEditCommand()
         self.findings.triggerRepaint()
         self.step(1)
