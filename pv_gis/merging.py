@@ -30,7 +30,7 @@ from .register.result import Move, Result, Stored
 from .register.strings import name_strings
 from .register.tables import without_modules
 from .schema import MISSING
-from .thermal.bare_ground import is_bare
+from .thermal.bare_ground import Likeness, compare_with_ground
 from .work import Work
 
 
@@ -95,10 +95,10 @@ def _overlay(flight: Flight, known: Known, register: _Placement, stored: Stored,
     return overlay
 
 
-def _is_bare(flight: Flight, work: Work, places: np.ndarray) -> np.ndarray:
-    """Ground that looks like modules is never bare."""
-    is_unmapped = shapely.contains_xy(flight.unmapped, places.mean(axis=1))
-    return is_bare(flight.blocks.rasters, places, flight.detected, work) & ~is_unmapped
+def _likeness(flight: Flight, work: Work, places: np.ndarray) -> Likeness:
+    """What looks like modules is never like the ground."""
+    like_ground, unsaturated = compare_with_ground(flight.blocks.rasters, places, flight.detected, work)
+    return Likeness(like_ground & ~shapely.contains_xy(flight.unmapped, places.mean(axis=1)), unsaturated)
 
 
 def _offered(flight: Flight, matched: Matched, options: DetectOptions) -> tuple[pd.DataFrame, list[str]]:
@@ -140,8 +140,8 @@ def merge_flight(flight: Flight, stored: Stored, options: DetectOptions, work: W
             f"{stored.path} is not a survey of this plant: its coordinate system is unrelated. Choose another file."
         ) from error
     overlay = _overlay(flight, known, register, stored, options)
-    bare = partial(_is_bare, flight, work)
-    matched = match_modules(flight.modules, footprint, known, overlay, stored.sighted, stored.survey, bare)
+    look = partial(_likeness, flight, work)
+    matched = match_modules(flight.modules, footprint, known, overlay, stored.sighted, stored.survey, look)
     offered, string_notes = _offered(flight, matched, options)
 
     # The register lies on its latest flight. An older one is moved onto the register instead, and replaces no area.

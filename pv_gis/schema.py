@@ -57,6 +57,7 @@ COLUMNS = {
     "detected_fault_class": Column("TEXT", "RGB class as detected"),
     "rgb_unchecked": Column("TEXT", "RGB classes too fine to see"),
     "usual_excess": Column("REAL", "Usual excess in the flight block", 4),
+    "looks_bare": Column("BOOLEAN", "Looks like bare ground"),
     "area_m2": Column("REAL", "Area (m²)", 1),
     # Tables
     "modules": Column("INTEGER", "Modules"),
@@ -160,7 +161,7 @@ LAYERS = {
     "unmapped": ("area_m2",),
     "observations": (
         *("survey", "run_id", "survey_time", "panel_id", "presence", "confidence", "block", *MEASURED, "finding_id"),
-        *("usual_excess", "rgb_unchecked", "module_key"),
+        *("usual_excess", "rgb_unchecked", "looks_bare", "module_key"),
     ),
     "sightings": ("survey", "run_id", *EVIDENCE, *PICTURES, "members", "finding_key"),
     "runs": (

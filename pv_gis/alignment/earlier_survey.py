@@ -30,6 +30,8 @@ AGREEING_M = 0.1
 MOST_KNOWN = 0.9
 # The detector's own errors: a shift is ruled out only by more misfits than this.
 STRAY_MODULES = 2
+# So is one at which the modules scatter this many times as far, beyond the detector's noise.
+LOOSER, NOISE_M = 1.5, 0.02
 # Shifts are tried that put this many of the flight's modules on each of the register's. A sample sifts them first.
 PROBES, SAMPLE, SHORTLIST = 3, 40, 60
 _REMEDY = "Fly a corner of the array too, or give --shift with the metres east and north from this flight to the file."
@@ -65,6 +67,15 @@ class _Comparison:
         )
         return int(hit.sum()), int(misfits)
 
+    def scatter_m(self, shift_m: np.ndarray) -> float:
+        """How far coinciding modules typically lie apart after a shift, beyond what they have in common."""
+        distances_m, nearest = self.tree.query(self.own + shift_m, distance_upper_bound=IN_PLACE_M)
+        hit = np.isfinite(distances_m)
+        offsets_m = self.others[nearest[hit]] - (self.own + shift_m)[hit]
+        return (
+            float(np.median(np.linalg.norm(offsets_m - np.median(offsets_m, axis=0), axis=1))) if hit.any() else np.inf
+        )
+
     def agrees_as_it_lies(self) -> bool:
         hits, misfits = self.tally(np.zeros(2))
         agreeing = np.isfinite(self.tree.query(self.own, distance_upper_bound=AGREEING_M)[0]).sum()
@@ -81,17 +92,22 @@ class _Comparison:
 
 
 def _check_no_rival(comparison: _Comparison, expected_m: np.ndarray, name: str) -> None:
-    """Rows repeat, so a fit counts only if the array's edges rule out each shift that pairs as many or is shorter."""
+    """Rows repeat, so a fit counts only if each shift that pairs as many modules, or is shorter, is ruled out.
+
+    That takes an edge of the array, or a plant that is built unevenly enough to fit in one way only.
+    """
     hits, misfits = comparison.tally(expected_m)
     typical_m = np.median(expected_m, axis=0)
     distance_m = float(np.linalg.norm(typical_m))
+    loose_m = LOOSER * comparison.scatter_m(expected_m) + NOISE_M
     shifts_m = comparison.likely_shifts(distance_m)
     if hits < NEARLY_ALL * len(comparison.others):  # Otherwise no shift can pair as many.
         shifts_m = np.concatenate([shifts_m, comparison.likely_shifts(FAR_M)])
     for shift_m in shifts_m[np.linalg.norm(shifts_m - typical_m, axis=1) > solver.RIVAL_M]:
-        rival_hits, rival_misfits = comparison.tally(expected_m - typical_m + shift_m)
+        rival_m = expected_m - typical_m + shift_m
+        rival_hits, rival_misfits = comparison.tally(rival_m)
         is_as_likely = rival_hits >= hits or (np.linalg.norm(shift_m) < distance_m and rival_hits > SOME * hits)
-        if is_as_likely and rival_misfits <= misfits + STRAY_MODULES:
+        if is_as_likely and rival_misfits <= misfits + STRAY_MODULES and comparison.scatter_m(rival_m) < loose_m:
             raise AlignmentError(
                 f"This flight fits {name} equally well or better if that lies {solver.in_words(shift_m)} of it, "
                 f"so its modules can't be told apart safely. {_REMEDY}"

@@ -39,6 +39,7 @@ _FOLLOWING = (
     "survey",
     "detected_fault_class",
 )
+_SIGHTED = ["module_key", "survey", "confidence", "looks_bare"]
 _WITHOUT_REFERENCES = 2  # the last version of `marshal` that gives equal values equal bytes
 
 
@@ -149,7 +150,7 @@ def read_stored(path: Path, crs: CRS, rasters: Checksums, survey_time: str | Non
             read_rows(db, MAPPED),
             read_rows(db, "tables"),
             read_rows(db, "findings", [*listed, GEOMETRY]),
-            read_rows(db, "observations", ["module_key", "survey", "confidence"], f"presence = '{PRESENT}'"),
+            read_rows(db, "observations", _SIGHTED, f"presence = '{PRESENT}'"),
             read_rows(
                 db, "observations", ["module_key", *SEEN_IN_RGB, "rgb_unchecked"], in_rgb, json.dumps(survey.known)
             ),

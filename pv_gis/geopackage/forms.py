@@ -92,7 +92,7 @@ _ON_UPDATE = {
 _TITLE = """concat(replace("class", '_', ' '), ' · ' || coalesce(panel_id, extent, table_id, finding_id))"""
 _FIGURES = (
     "array_to_string(array_filter(array('ΔT ' || format_number(delta_t_k, 1) || ' K',"
-    " format_number(loss_kw, 2) || ' kW lost', 'likely ' || replace(thermal_cause, '_', ' ')),"
+    " 'likely ' || replace(thermal_cause, '_', ' ')),"
     " @element IS NOT NULL), ' · ')"
 )
 
@@ -135,8 +135,8 @@ def _card() -> str:
     """A finding's title and pictures as rich text, which needs neither a web engine nor files beside the GeoPackage."""
     tag = f'<img height="{_PICTURE_HEIGHT_PX}" src="data:image/jpeg;base64,'
     pictures = " ".join(f"""[% if({name} IS NULL, '', '{tag}' || to_base64({name}) || '">') %]""" for name in PICTURES)
-    outgrown = "if(needs_review, 'It has grown or got graver since it was judged. Decide again.', '')"
-    return f"<p><b>{_as_text(_TITLE)}</b><br>{_as_text(_FIGURES)} <b>[% {outgrown} %]</b></p><p>{pictures}</p>"
+    outgrown = "if(needs_review, '<br><b>It has grown or got graver since it was judged. Decide again.</b>', '')"
+    return f"<p><b>{_as_text(_TITLE)}</b><br>{_as_text(_FIGURES)}[% {outgrown} %]</p><p>{pictures}</p>"
 
 
 def _defaults(grades_if_drawn: str) -> Element:

@@ -180,9 +180,8 @@ def _index_rebuilt(db: sqlite3.Connection, layer: str, column: str) -> Iterator[
         db.execute(sql)
     if parts:
         edges = ", ".join(f"ST_{edge}({shape})" for edge in blobs.EDGES)
-        db.execute(
-            f"INSERT INTO {quoted(index)} SELECT rowid, {edges} FROM {quoted(layer)} WHERE NOT ST_IsEmpty({shape})"
-        )  # nosec B608
+        boxes = f"SELECT rowid, {edges} FROM {quoted(layer)} WHERE NOT ST_IsEmpty({shape})"  # nosec B608
+        db.execute(f"INSERT INTO {quoted(index)} {boxes}")
 
 
 def save_rows(db: sqlite3.Connection, layer: str, before: pd.DataFrame, after: pd.DataFrame) -> None:

@@ -16,13 +16,14 @@ from ..geometry.overlaps import clashes
 from ..layout.address import locate
 from ..raster.footprint import covers
 from ..schema import BY_HAND, MISSING, NOT_OBSERVED, PRESENT
+from ..thermal.bare_ground import Likeness
 from .known import Known
 from .surveys import Survey
 
 # Nearer to the edge of a raster, a module may be there and not be found.
 EDGE_M = 1.0
-# An outline that the detector never scored this high, and that proves to be bare ground, was a phantom.
-SURE_CONFIDENCE = 0.7
+# Below this confidence an outline may be a phantom, so the log notes whether it lay on bare ground.
+SURE_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Matched:
     known_row: np.ndarray  # each one's row in `Known`, or -1
     keeps_shape: np.ndarray  # whether its outline is the register's, moved onto this flight
     presence: np.ndarray
+    looks_bare: np.ndarray  # whether the detector was unsure of it or blind to it, and its place is like the ground
     dropped: np.ndarray  # the rows in `Known` of modules that were never there
 
 
@@ -53,10 +55,8 @@ def _overlapping(corners: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.isin(np.arange(len(corners)), clashes(corners, others)[0])
 
 
-def _best_confidence(known: Known, sighted: pd.DataFrame, surveys: pd.Series) -> np.ndarray:
-    """Each known module's highest confidence in some surveys: 0 if it was there undetected, NaN if it was not."""
-    best = sighted["confidence"][surveys].fillna(0).groupby(sighted["module_key"]).max()
-    return best.reindex(known.modules.index).to_numpy(float)
+def _is_among(known: Known, sighted: pd.DataFrame) -> np.ndarray:
+    return known.modules.index.isin(sighted["module_key"])
 
 
 def match_modules(
@@ -66,11 +66,11 @@ def match_modules(
     overlay: Overlay,
     sighted: pd.DataFrame,
     survey: Survey,
-    is_bare: Callable[[np.ndarray], np.ndarray],
+    look: Callable[[np.ndarray], Likeness],
 ) -> Matched:
     """Merge the modules found with the register's. The user's stay as they are, and the others are mapped anew.
 
-    `is_bare` tells for outlines whether this flight shows bare ground in them.
+    `look` tells for outlines how like the ground this flight shows them.
     """
     places = known.corners + overlay.moves_m[:, None]
     partner = _pair_by_overlap(overlay.partner, found, places)
@@ -91,13 +91,15 @@ def match_modules(
     undetected[partner[(partner >= 0) & np.isnan(found.confidence)]] = True
     undetected &= ~deleted & covers(footprint.buffer(-EDGE_M), places) & (len(found) > 0)
     bare = np.zeros(len(places), bool)
-    bare[undetected] = is_bare(places[undetected])
+    bare[undetected] = np.logical_and(*look(places[undetected]))
 
-    in_this = sighted["survey"].isin(survey.known)
-    here, elsewhere = _best_confidence(known, sighted, in_this), _best_confidence(known, sighted, ~in_this)
-    earlier = _best_confidence(known, sighted, sighted["survey"].isin(survey.earlier))
-    mapped_on_bare_ground = bare & ((here > 0) | (elsewhere < SURE_CONFIDENCE))
-    phantom = unpaired & undetected & ~is_theirs & (np.isnan(elsewhere) | mapped_on_bare_ground)
+    in_this, was_detected = sighted["survey"].isin(survey.known), sighted["confidence"].notna()
+    was_real = ~in_this & ~sighted["looks_bare"].isin([True])
+    # The same pixels can't show a module and bare ground, and neither did a flight in which it looked bare too.
+    mapped_on_bare_ground = bare & (
+        _is_among(known, sighted[in_this & was_detected]) | ~_is_among(known, sighted[was_real])
+    )
+    phantom = unpaired & undetected & ~is_theirs & (mapped_on_bare_ground | ~_is_among(known, sighted[~in_this]))
     dropped = phantom | displaced
 
     in_flight = covers(footprint, places.mean(axis=1, keepdims=True))
@@ -107,11 +109,17 @@ def match_modules(
     modules = _joined(found[kept], places[carried], keeps_shape, places[known_row[keeps_shape]])
 
     # Bare ground is a missing module after a flight that saw one there, and says nothing before such a flight.
-    gone = np.select([bare & (earlier > 0), bare & (elsewhere > 0)], [MISSING, NOT_OBSERVED], PRESENT)
+    elsewhere = sighted[was_real & was_detected]
+    earlier = elsewhere[elsewhere["survey"].isin(survey.earlier)]
+    stood_there = [bare & _is_among(known, earlier), bare & _is_among(known, elsewhere)]
+    gone = np.select(stood_there, [MISSING, NOT_OBSERVED], PRESENT)
     presence = np.append(gone, PRESENT).astype(object)[known_row]
     presence[(modules.origin == GIVEN) & ~covers(footprint, modules.centres[:, None])] = NOT_OBSERVED
     found_row = np.concatenate([np.flatnonzero(kept), np.full(len(carried), -1)])
-    return Matched(modules, found_row, known_row, keeps_shape, presence, np.flatnonzero(dropped))
+    looks_bare = modules.confidence < SURE_CONFIDENCE
+    looks_bare[looks_bare] = look(modules.corners[looks_bare]).like_ground
+    looks_bare |= np.append(bare, False)[known_row]
+    return Matched(modules, found_row, known_row, keeps_shape, presence, looks_bare, np.flatnonzero(dropped))
 
 
 def _joined(found: Modules, carried: np.ndarray, keeps_shape: np.ndarray, shapes: np.ndarray) -> Modules:

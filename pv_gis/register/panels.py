@@ -91,6 +91,7 @@ def lay_out(
     deleted_by_id = modules.loc[keys, "panel_id"].isin(known.deleted_ids) | in_run["panel_id"].isin(known.deleted_ids)
     modules["deleted"] = modules["deleted"].isin([True]) | modules.index.isin(keys[is_new & deleted_by_id])
     in_run = in_run.assign(**modules.loc[keys, [*ADDRESS, *WIRING]], presence=matched.presence, module_key=keys)
+    in_run["looks_bare"] = matched.looks_bare
     in_run.loc[modules.loc[keys, "deleted"], "presence"] = NOT_OBSERVED
 
     seen_anew = is_new | stored.survey.is_latest

@@ -29,7 +29,7 @@ class Stored:
     mapped: GeoDataFrame
     tables: GeoDataFrame
     findings: GeoDataFrame  # without the pictures
-    sighted: pd.DataFrame  # `module_key`, `survey`, `confidence` of each module that was present in a survey
+    sighted: pd.DataFrame  # `module_key`, `survey`, `confidence` and `looks_bare` of each module present in a survey
     seen_in_rgb: pd.DataFrame  # the RGB classes that this flight's earlier runs gave, by `module_key`
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -21,6 +22,13 @@ GROUND_GAP = 0.2
 MIN_CONTRAST = 4.0
 # A place with this share of its pixels at its highest or lowest value is saturated, and shows nothing.
 SATURATED_SHARE = 0.3
+
+
+class Likeness(NamedTuple):
+    """A place is seen to be bare only where both hold."""
+
+    like_ground: np.ndarray  # plainly more like the ground than like its neighbours
+    unsaturated: np.ndarray
 
 
 def _level_and_saturation(raster: Raster, corners: np.ndarray) -> np.ndarray:
@@ -51,14 +59,16 @@ def _ground_strips(modules: Modules, rows: np.ndarray) -> np.ndarray:
     return np.stack([before, behind])
 
 
-def is_bare(rasters: Sequence[Raster], places: np.ndarray, detected: Modules, work: Work) -> np.ndarray:
-    """Whether each of the outlines `places` is plainly more like the ground than like the nearest `detected` modules.
+def compare_with_ground(rasters: Sequence[Raster], places: np.ndarray, detected: Modules, work: Work) -> Likeness:
+    """Set the level in each of the outlines `places` against the nearest `detected` modules and the ground beside them.
 
-    False wherever the picture can't tell: without data, where it is saturated, or where ground and modules look alike.
+    No place is like the ground where it has no data, or where ground and modules look alike.
     """
-    if not len(places) or len(detected) < NEIGHBOURS:
-        return np.zeros(len(places), bool)
-    nearest = KDTree(detected.centres, balanced_tree=False).query(places.mean(axis=1), NEIGHBOURS)[1]
+    if not len(places) or len(detected) < 2 * NEIGHBOURS:
+        return Likeness(*np.zeros((2, len(places)), bool))
+    # Only the surer half, since phantoms come in rows, and would vouch for each other.
+    sure = np.argsort(detected.confidence)[len(detected) // 2 :]
+    nearest = sure[KDTree(detected.centres[sure], balanced_tree=False).query(places.mean(axis=1), NEIGHBOURS)[1]]
     rows, index = np.unique(nearest, return_inverse=True)
     index = index.reshape(nearest.shape)
     level, saturated = _measure(rasters, detected.block[nearest[:, 0]], places, work)
@@ -68,9 +78,9 @@ def is_bare(rasters: Sequence[Raster], places: np.ndarray, detected: Modules, wo
     module_levels, *ground_levels = np.ma.masked_invalid(levels[:, index])
     module_level = np.ma.median(module_levels, axis=1)
     scatter = np.ma.median(np.abs(module_levels - module_level[:, None]), axis=1)
-    bare = np.zeros(len(places), bool)
+    like_ground = np.zeros(len(places), bool)
     for side in ground_levels:  # One side of a table is in its shade, and the place may be like either.
         contrast = np.ma.median(side, axis=1) - module_level
         past_halfway = (level - module_level) * np.sign(contrast) > np.abs(contrast) / 2
-        bare |= (past_halfway & (np.abs(contrast) > MIN_CONTRAST * scatter)).filled(False)
-    return bare & (saturated < SATURATED_SHARE)
+        like_ground |= (past_halfway & (np.abs(contrast) > MIN_CONTRAST * scatter)).filled(False)
+    return Likeness(like_ground, saturated < SATURATED_SHARE)

@@ -42,7 +42,7 @@ def detector_that(monkeypatch, misses=(), invents=(), unmapped=(), shift_m=(0, 0
         found = find_modules(*arguments)
         missed = shapely.affinity.translate(shapely.union_all([outline(name) for name in misses]), *shift_m)
         modules = found.modules[~shapely.contains_xy(missed, found.modules.centres)]
-        phantoms = Modules.of([shapely.get_coordinates(shape)[:4] for shape in invents], 0.6)
+        phantoms = Modules.of([shapely.get_coordinates(shape)[:4] for shape in invents], 0.85)
         return replace(found, modules=Modules.concatenate([modules, phantoms]), unmapped=np.array(unmapped, object))
 
     monkeypatch.setattr(flight, "find_modules", find)
