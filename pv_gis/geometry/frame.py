@@ -26,7 +26,8 @@ def _transformer(source_wkt: str, target_wkt: str) -> Transformer:
 def reproject(xy: Any, source: CRS, target: CRS) -> np.ndarray:
     """(..., 2) points from one CRS in another; infinite where they have no place in it."""
     xy = np.asarray(xy, dtype=float)
-    if source.srs == target.srs:
+    # A plane that is not tied to the Earth can't be transformed, and a GeoPackage spells it differently.
+    if source.srs == target.srs or (source.is_engineering and target.is_engineering):
         return xy
     return np.column_stack(_transformer(source.srs, target.srs).transform(*xy.reshape(-1, 2).T)).reshape(xy.shape)
 

@@ -230,6 +230,8 @@ def create_layers(db: sqlite3.Connection, layers: Sequence[str], crs: CRS | None
         return
     # 1.3 is the newest that every QGIS 3 and QField opens without a warning. The index's triggers changed in 1.4.
     version = "1.4" if db.execute("PRAGMA user_version").fetchone()[0] >= _VERSION_1_4 else "1.3"
+    # GDAL's cached count of rows would cost a trigger for each row written.
+    settings = {"VERSION": version, "ADD_GPKG_OGR_CONTENTS": "NO"}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, "scratch.gpkg")
         for layer in absent:
@@ -242,7 +244,7 @@ def create_layers(db: sqlite3.Connection, layers: Sequence[str], crs: CRS | None
                 scratch,
                 layer,
                 geometry_type=SHAPES.get(layer),
-                dataset_options={"VERSION": version},
+                dataset_options=settings,
                 layer_options=index,
             )
         with closing(sqlite3.connect(scratch)) as definitions:
@@ -254,17 +256,19 @@ def _copy_definitions(scratch: sqlite3.Connection, db: sqlite3.Connection) -> No
         for pragma in ("application_id", "user_version"):
             db.execute(f"PRAGMA {pragma} = {scratch.execute(f'PRAGMA {pragma}').fetchone()[0]}")
     for name, sql in scratch.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"):
-        if (
-            name != "sqlite_sequence"
-            and not db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
-        ):
+        # Asked each time, since SQLite itself makes an index's own tables and `sqlite_sequence` on the way.
+        exists = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
+        if not exists and name != "sqlite_sequence":
             db.execute(sql)
+    registries = {"gpkg_contents", "gpkg_geometry_columns", "gpkg_extensions"}.intersection(table_names(scratch))
     scratch.row_factory = sqlite3.Row
     numbers = {row["srs_id"]: _srs_id(db, dict(row)) for row in scratch.execute("SELECT * FROM gpkg_spatial_ref_sys")}
-    for registry in ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gpkg_extensions"):
-        for row in map(dict, scratch.execute(f"SELECT * FROM {registry}") if registry in table_names(scratch) else ()):  # nosec B608
-            if row["table_name"] in LAYERS or row["table_name"] == "layer_styles":
-                _insert(db, registry, row | ({"srs_id": numbers.get(row["srs_id"])} if "srs_id" in row else {}))
+    for registry in sorted(registries):
+        for row in map(dict, scratch.execute(f"SELECT * FROM {registry}")):  # nosec B608
+            if "srs_id" in row:
+                row["srs_id"] = numbers.get(row["srs_id"])
+            if row["table_name"] in (*LAYERS, "layer_styles"):
+                _insert(db, registry, row)
 
 
 def _srs_id(db: sqlite3.Connection, srs: dict[str, Any]) -> int:

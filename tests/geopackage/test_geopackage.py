@@ -3,7 +3,9 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import cv2
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pyogrio
 import pytest
@@ -27,7 +29,7 @@ from flights import (
 from pyproj import CRS
 
 from pv_gis import detect_panels
-from pv_gis.errors import LayerError, OutputError
+from pv_gis.errors import AlignmentError, LayerError, OutputError
 from pv_gis.geopackage.access import read_layer
 from pv_gis.schema import LAYERS
 
@@ -75,6 +77,17 @@ def test_any_coordinate_system_is_stored(june, tmp_path, crs):
         assert read(path, "findings").crs.equals(CRS(crs).to_2d(), ignore_axis_order=True)
     assert len(findings(path)) == 3
     validate(path)
+
+
+def test_a_picture_without_a_coordinate_system_has_a_register_of_its_own(june, tmp_path):
+    with rasterio.open(june) as raster:
+        grey = np.nan_to_num((raster.read(1) - 20) * 5, nan=40).clip(0, 255).astype("uint8")
+    cv2.imwrite(str(picture := tmp_path / "frame.png"), grey)
+    for _ in range(2):
+        counts = inspect(picture, path := tmp_path / "plant.gpkg", gsd=0.05, report=tmp_path / "report.html").counts
+    assert counts["modules"] == len(panels(path)) == 96 and "drawn" not in set(panels(path)["origin"])
+    with pytest.raises(AlignmentError, match="coordinate system is unrelated"):
+        inspect(june, path)
 
 
 def test_a_register_that_was_reprojected_stays_in_its_coordinate_system(next_june, plant):
