@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from pyogrio.errors import DataLayerError, DataSourceError
+
 from ..errors import LayerError, OutputError
 from ..files import DISK_FULL, explained_os_errors
 from .blobs import add_spatial_functions
@@ -39,6 +41,11 @@ def explained(path: Path, error_type: type[OutputError | LayerError]) -> Iterato
     try:
         with explained_os_errors(path, error_type):
             yield
+    except (DataSourceError, DataLayerError) as error:  # GDAL's, on defining layers in a scratch file
+        raise error_type(
+            f"{path} can't be written: the temporary folder {tempfile.gettempdir()} is full or has failed. "
+            "Free some space there."
+        ) from error
     except NotImplementedError as error:  # Shapely's, on reading a curve
         raise error_type(f"{path} has a layer with curves. Straighten them with Segmentize in QGIS.") from error
     except sqlite3.Error as error:
