@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pv_gis.geometry.modules import Modules
-from pv_gis.layout.belief import believed_tables, clear_tables
+from pv_gis.layout.belief import believed_tables, clear_tables, fitting_tables
 from pv_gis.layout.plant import learn_plant
 from pv_gis.layout.tables import group_into_tables
 from pv_gis.simulate.canvas import rotation
@@ -30,7 +30,8 @@ def is_believed(corners, confidence, beside):
     tables = group_into_tables(Modules.concatenate([Modules.of(corners, confidence), Modules.of(beside, 0.97)]))
     clear = clear_tables(tables)
     plant = learn_plant(tables, clear)
-    return believed_tables(plant.oriented(tables), clear, plant)[tables.table[0]]
+    fitting = fitting_tables(plant.oriented(tables), clear, plant)
+    return believed_tables(tables, clear, fitting)[tables.table[0]]
 
 
 @given(angle=st.floats(0, 3.14), other_angle=st.floats(0, 3.14), seed=st.integers(0, 99))
@@ -60,13 +61,13 @@ def test_a_short_piece_runs_the_way_of_its_make():
     ("mounting", "start", "believed"),
     [
         (Mounting((1.0, 1.8), 2, 6), (0, 8), True),
-        (Mounting((1.0, 1.2), 3, 6), (0, 8), False),
+        (Mounting((1.0, 1.1), 3, 6), (0, 8), False),
         (Mounting((1.0, 1.8), 1, 6), (5, -4.9), False),
     ],
     ids=["of the plant's make", "of no make", "in an aisle"],
 )
 def test_a_doubtful_table_is_believed_only_where_it_fits_the_plant(mounting, start, believed):
-    assert is_believed(mounting.corners(np.array([start], float))[0], 0.68, rows_of(FRAMED, 4)) == believed
+    assert is_believed(mounting.corners(np.array([start], float))[0], 0.76, rows_of(FRAMED, 4)) == believed
 
 
 @pytest.mark.parametrize(("cols", "believed"), [(3, True), (1, False)])

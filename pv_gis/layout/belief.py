@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.special import logit
 
-from ..geometry.lattice import extremes
+from ..geometry.lattice import alike, extremes
 from .evidence import Evidence
 from .plant import PlantModel
 from .tables import Tables
@@ -16,10 +17,13 @@ MIN_COMMON_SHARE = 0.1
 MAX_STRAY_SHARE = 0.34
 MIN_CLEAR_CONFIDENCE = 0.85
 MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
-# A module speaks for its table by as much as its confidence exceeds the first figure, and a table is believed once
-# its modules add up to the second. Without a make it takes three sure modules, the smallest array on a roof.
-WITH_MAKE = (0.55, 0.3)
-WITHOUT_MAKE = (0.78, 0.45)
+# A module speaks for its table by as much as the log odds of its confidence exceed the first figure, and a table is
+# believed once its modules add up to the second. Without a make it takes three sure modules, a roof's smallest array.
+WITH_MAKE = (0.8, 1.0)
+WITHOUT_MAKE = (1.5, 3.1)
+MAX_CONFIDENCE = 0.95
+# Perspective changes the modules' size from row to row, so a table also fits if it is like a clear one this close.
+BESIDE_M = 4.0
 # A make speaks for a small table only this near to one of the plant's clear tables.
 NEAR_M = 9.0
 # A table that is out of line with a row by this share of the rows' pitch stands in the aisle.
@@ -97,14 +101,27 @@ def beside_rows(
     return distance_m, beside & (out_of_line > AISLE[0]) & (out_of_line < AISLE[1])
 
 
+def _like_their_neighbours(tables: Tables, clear: np.ndarray) -> np.ndarray:
+    """Tables most of whose modules have the size and direction of a clear table's module beside them."""
+    known, asked = np.flatnonzero(clear[tables.table]), np.flatnonzero(~clear[tables.table])
+    centres = tables.modules.centres
+    away_m, nearest = cKDTree(centres[known]).query(centres[asked], distance_upper_bound=BESIDE_M)
+    near = np.isfinite(away_m)
+    is_like = np.zeros(len(centres), bool)
+    is_like[asked[near]] = alike(tables.sides[asked[near]], tables.sides[known[nearest[near]]])
+    return tables.mean(is_like) > 0.5
+
+
 def fitting_tables(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
-    """Tables of one of the plant's makes that stand where such a table could."""
+    """Tables like the plant's that stand where such a table could."""
     distance_m, in_aisle = beside_rows(tables.mean(tables.midpoints), tables, clear, plant)
     at_home = (distance_m < NEAR_M) | (tables.count >= MIN_CLEAR_MODULES)
-    return (plant.make_of(tables) >= 0) & at_home & ~in_aisle
+    of_a_make = (plant.make_of(tables) >= 0) & at_home
+    return (of_a_make | _like_their_neighbours(tables, clear)) & ~in_aisle
 
 
-def believed_tables(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
-    """Tables whose modules are evidence enough. What fits no table of the plant needs far more."""
-    doubt, needed = np.where(fitting_tables(tables, clear, plant)[:, None], WITH_MAKE, WITHOUT_MAKE).T
-    return clear | (tables.count * (tables.mean(tables.modules.confidence) - doubt) >= needed)
+def believed_tables(tables: Tables, clear: np.ndarray, fitting: np.ndarray) -> np.ndarray:
+    """Tables whose modules are evidence enough. One that is not among the `fitting_tables` needs far more."""
+    doubt, needed = np.where(fitting[:, None], WITH_MAKE, WITHOUT_MAKE).T
+    log_odds = logit(np.minimum(tables.modules.confidence, MAX_CONFIDENCE))
+    return clear | (tables.count * (tables.mean(log_odds) - doubt) >= needed)

@@ -96,18 +96,21 @@ def _probability(cells: Cells, corners: np.ndarray, evidence: Evidence) -> np.nd
     return probability
 
 
-def _accepted(cells: Cells, corners: np.ndarray, table: np.ndarray, evidence: Evidence, may_grow: bool) -> Modules:
-    """The cells that hold a module. The paper's two masks set how sure the classifier must be."""
-    probability = _probability(cells, corners, evidence)
+def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evidence) -> Modules:
+    """The cells beside snapped modules that hold a module. The paper's two masks set how sure that must be."""
+    probability = _probability(cells, modules.corners, evidence)
     cells, probability = cells[probability >= MIN_WITH_MASKS], probability[probability >= MIN_WITH_MASKS]
-    in_hull = _share_in_hull(cells, corners, table) >= MIN_HULL
-    accepted = probability >= np.where(in_hull, MIN_IN_HULL, MIN_OUTSIDE)
-    doubtful = in_hull & ~accepted
-    accepted[doubtful] = _in_class_of(corners[cells.neighbour[doubtful]], cells.corners[doubtful], evidence)
-    if not may_grow:
-        accepted &= in_hull
-    modules = Modules.of(cells.corners, probability, INFERRED)[accepted]
-    return modules[best_of_clashing(modules.corners, cells.support[accepted] + modules.confidence)]
+    in_hull = _share_in_hull(cells, modules.corners, table) >= MIN_HULL
+    accepted = in_hull & (probability >= MIN_IN_HULL)
+
+    # The map also marks tables without seams, so it adds one rim at most. The rest is for the fit of whole tables.
+    may_grow = (modules.origin[cells.neighbour] != INFERRED) | (evidence.judge is not None)
+    needs_class = np.where(in_hull, ~accepted, may_grow & (probability >= MIN_OUTSIDE))
+    neighbours = modules.corners[cells.neighbour[needs_class]]
+    accepted[needs_class] = _in_class_of(neighbours, cells.corners[needs_class], evidence)
+
+    added = Modules.of(cells.corners, probability, INFERRED)[accepted]
+    return added[best_of_clashing(added.corners, cells.support[accepted] + added.confidence)]
 
 
 def fill_cells(modules: Modules, others: np.ndarray, evidence: Evidence) -> Modules:
@@ -122,10 +125,9 @@ def fill_cells(modules: Modules, others: np.ndarray, evidence: Evidence) -> Modu
         cells = empty_cells(lattice, corners, pitch, others)
         questions = np.column_stack([cells.corners.mean(axis=1), cells.support])
         is_new = cKDTree(asked).query(questions)[0] > SAME_CELL_M
-        # The map also marks tables without seams, so it adds one rim at most. The rest is for the fit of whole tables.
-        may_grow = evidence.judge is not None or not len(asked)
-        added = _accepted(cells[is_new], corners, lattice.table, evidence, may_grow)
+        snapped = replace(modules, corners=corners)
+        added = _accepted(cells[is_new], snapped, lattice.table, evidence)
         if not len(added):
-            return replace(modules, corners=corners)
+            return snapped
         asked = np.concatenate([asked, questions[is_new]])
         modules = Modules.concatenate([modules, added])

@@ -18,12 +18,13 @@ from .strips import PX_PER_M, Strip, pixels_between
 
 # What a column of sure detections adds to the evidence for a seam, and how far that reaches.
 VOTE, VOTE_BLUR_PX = 3.0, 1.2
-# How strong a stretch's seams must be together, in standard deviations. What fits no make needs far more.
-MIN_SIGNIFICANCE, MIN_SIGNIFICANCE_WITHOUT_MAKE = 2.0, 3.5
+# How strong a stretch's seams must be together, in standard deviations. A table where the rows predict one
+# needs less, and one that fits no make far more.
+MIN_SIGNIFICANCE_IN_ROW, MIN_SIGNIFICANCE, MIN_SIGNIFICANCE_WITHOUT_MAKE = 1.2, 2.0, 3.5
 # A make's pitch is known well enough to count off this many columns from a table's end.
 MAX_COUNTED_OFF = 12
 # A shorter stretch than this may be a road that crosses the row.
-MIN_COUNTED_OFF = 5
+MIN_COUNTED_OFF = 4
 # A table has one of its make's lengths if it is within so many columns of it, and this share of them.
 LENGTH_SLACK = (0.5, 0.005)
 MIN_ALIKE = 0.55
@@ -89,31 +90,36 @@ def _usual_length(length_m: float, make: Make | None) -> int | None:
     return nearest if abs(nearest - columns) < LENGTH_SLACK[0] + LENGTH_SLACK[1] * nearest else None
 
 
-def _reach(strength: np.ndarray, on_map: np.ndarray, detected_columns: int, ends_on_seam: bool) -> int:
+def _significance_needed(piece: Piece) -> float:
+    if piece.make is None:
+        return MIN_SIGNIFICANCE_WITHOUT_MAKE
+    return MIN_SIGNIFICANCE_IN_ROW if piece.in_row else MIN_SIGNIFICANCE
+
+
+def _reach(strength: np.ndarray, plain: np.ndarray, countable: int) -> int:
     """How many of the columns beyond the last detected one there is evidence for. The arrays run outward."""
     if significance(strength) >= MIN_SIGNIFICANCE:
-        return len(on_map)
-    # A pitch that was measured over some columns holds for about as many again.
-    if ends_on_seam and 2 <= len(on_map) <= detected_columns:
-        return len(on_map)
-    return min(int(np.cumprod(on_map).sum()), detected_columns)
+        return len(plain)
+    return min(int(np.cumprod(plain).sum()), countable)
 
 
-def _supported(seams: Seams, detected: np.ndarray, on_map: np.ndarray, piece: Piece) -> slice:
-    """The columns for which there is evidence enough. `detected` and `on_map` have a value for each.
+def _supported(seams: Seams, detected: np.ndarray, plain: np.ndarray, piece: Piece) -> slice:
+    """The columns for which there is evidence enough. For each, `plain` says whether it is plainly on a table.
 
     Columns between detected ones need no more. The others need seams that are significant together, unless they are
-    few enough to be counted off at a known pitch.
+    plain and few enough to be counted off at a known pitch.
     """
     known = np.flatnonzero(detected)
     if not len(known):
-        needed = MIN_SIGNIFICANCE if piece.make else MIN_SIGNIFICANCE_WITHOUT_MAKE
-        plain_to_see = piece.in_row and (on_map.all() or len(detected) >= MIN_COUNTED_OFF)
-        counted_off = plain_to_see and any(seams.on_ends) and len(detected) <= MAX_COUNTED_OFF
-        return slice(0, len(detected) if counted_off or significance(seams.strength) >= needed else 0)
+        counted_off = piece.in_row and any(seams.on_ends) and MIN_COUNTED_OFF <= len(detected) <= MAX_COUNTED_OFF
+        return slice(
+            0, len(detected) if counted_off or significance(seams.strength) >= _significance_needed(piece) else 0
+        )
+    # A pitch that was measured over some columns holds for about as many again.
+    countable = max(len(known), MAX_COUNTED_OFF if piece.make else 0)
     first, stop = int(known[0]), int(known[-1]) + 1
-    before = _reach(seams.strength[:first], on_map[:first][::-1], len(known), seams.on_ends[0])
-    after = _reach(seams.strength[stop + 1 :], on_map[stop:], len(known), seams.on_ends[1])
+    before = _reach(seams.strength[:first], plain[:first][::-1], countable)
+    after = _reach(seams.strength[stop + 1 :], plain[stop:], countable)
     return slice(first - before, stop + after)
 
 
@@ -139,7 +145,11 @@ def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detec
 
     detected = np.histogram(centres_m, seams_m)[0] > 0
     on_map = _mean_between(mean_of_seen(unrolled.on_map, axis=1), unrolled.along_m, seams_m) > 0.5
-    columns = _supported(seams, detected, on_map, piece)
+    followed = (seams_m[:-1] > -STEP_M) & (seams_m[1:] < strip.length_m + STEP_M)
+    # A single column beyond the detections may be the ground beside a shadow, unless the map says otherwise.
+    beside_detected = np.convolve(detected, [1, 1, 1])[1:-1] > 0
+    is_outermost = np.isin(np.arange(len(detected)), (0, len(detected) - 1))
+    columns = _supported(seams, detected, on_map | (followed & ~(is_outermost & beside_detected)), piece)
     usual = _usual_length(len(along_m) / PX_PER_M, piece.make) if all(ends_seen) else None
     if usual is None or usual == len(detected[columns]):
         return seams_m[columns.start : columns.stop + 1]

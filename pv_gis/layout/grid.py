@@ -86,12 +86,13 @@ def _with_detected_tables(modules: Modules, survey: Survey, work: Work) -> Modul
     clear = clear_tables(tables)
     plant = learn_plant(tables, clear)
     tables = plant.oriented(tables)
-    believed = believed_tables(tables, clear, plant)
+    fitting = fitting_tables(tables, clear, plant)
+    believed = believed_tables(tables, clear, fitting)
     settled = settled_modules(tables, clear, plant)
     whole = whole_tables(tables, clear, settled, evidence)
 
     voters = modules[believed[tables.table] & tables.steady]
-    worth_a_fit = ~whole & (believed | fitting_tables(tables, clear, plant))
+    worth_a_fit = ~whole & (believed | fitting)
     fitted = _fit_tables(detected_pieces(tables, worth_a_fit, plant), voters, survey, work)
     if not (believed & substantial_tables(tables)).any():
         # With no clear table to learn from, the largest that can be fitted from doubtful ones takes its place.

@@ -15,6 +15,8 @@ from ..geometry.overlaps import best_of_clashing, clashes
 AGREES, SAME_MODULE = 0.14, 0.4
 # A detection this close to a cell bears the fit out. For each that does, so many may contradict it.
 BEARS_OUT, MAX_CONTRADICTED = 0.25, 0.4
+# Detections in no more than this share of its cells can't speak against a fit.
+FEW = 0.15
 
 
 def _disagreement(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -29,7 +31,7 @@ def is_borne_out(fitted: Modules, believed: Modules) -> bool:
     """Whether a fitted table agrees with far more of the detector's believed modules than it contradicts."""
     module, cell = clashes(believed.corners, fitted.corners)
     agreeing = np.unique(module[_disagreement(believed.corners[module], fitted.corners[cell]) < BEARS_OUT])
-    return len(np.setdiff1d(module, agreeing)) <= MAX_CONTRADICTED * len(agreeing)
+    return len(np.setdiff1d(module, agreeing)) <= max(MAX_CONTRADICTED * len(agreeing), FEW * len(fitted))
 
 
 def free_cells(fitted: list[Modules], settled: Modules) -> Modules:

@@ -31,6 +31,8 @@ MIN_ON_MAP = 0.02
 SCALE_COST = 5.0
 # Cross-sections are compared up to this far beyond the table's edges, by the cosine between their slopes.
 MARGIN_M, MIN_SIMILARITY = 0.5, 0.55
+# The map may take a row's shadow for a table. Its slopes are the reverse of a table's.
+MIN_SIMILARITY_ON_MAP = 0.25
 # In table depths: where the second row is looked for, while only one is known.
 ROW_PITCH_GUESSES = (1.3, 1.9, 2.5)
 
@@ -175,6 +177,7 @@ def aligned(strip: Strip, model: Strip, evidence: Evidence) -> Strip | None:
     )
     seen_model = model_section[np.isfinite(model_section)]
     same_level = len(seen_model) > 0 and abs(level_step) < 0.4 * np.ptp(seen_model)
-    if map_inside[best] < 0.5 and not (similarity[best] > MIN_SIMILARITY and same_level):
+    on_map_and_similar = map_inside[best] > 0.5 and similarity[best] > MIN_SIMILARITY_ON_MAP
+    if not (on_map_and_similar or (same_level and similarity[best] > MIN_SIMILARITY)):
         return None
     return replace(strip, middle=strip.middle + offset[best] * strip.across, across=strip.across * scale[best])

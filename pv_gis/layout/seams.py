@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ SLANTS, SLANT_COLUMNS, SLANT_COST = np.linspace(-0.2, 0.2, 21), 4, 1.5
 # The costs below are in standard deviations of the pooled profile, squared and halved, as in a log likelihood.
 # How much one column's width may differ from the pitch, as a share of it, and what a joint between racks costs.
 PITCH_SIGMA, MAX_STEP_COST = 0.04, 7.0
+PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.93, 1.07), 1.5, 0.1
 STEP_RANGE = (0.8, 1.35)
 # How well a table's end is known, and what it costs if it is no seam, as where something lies over the table.
 END_SIGMA_PX, MAX_END_COST = 1.8, 5.0
@@ -141,11 +143,14 @@ def place_seams(
     clear_of_ends = inward_px.min(axis=0) > pitch / 3
     strengths = [sampled(profile) * clear_of_ends for profile in profiles]
     rewards = [strength + sampled(votes) - CHANCE_REWARD * clear_of_ends for strength in strengths]
-    paths = [_best_path(reward, pitch * SAMPLES_PER_PX, end_costs) for reward in rewards]
-    merits = np.array([score for _, score in paths])
-    merits[0] += COLD_LINE_BONUS * len(paths[0][0])
-    best = int(np.argmax(merits))
-    path = paths[best][0]
+    # Without votes the pitch is that of another table, and in perspective it may be out.
+    scales = PITCH_SCALES if np.mean(votes) < FEW_VOTES else PITCH_SCALES[:1]
+
+    def reading(kind: int, scale: float) -> tuple[float, int, np.ndarray]:
+        path, merit = _best_path(rewards[kind], pitch * scale * SAMPLES_PER_PX, end_costs)
+        return merit + COLD_LINE_BONUS * len(path) * (kind == 0) - RESCALING_COST * (scale != 1), kind, path
+
+    _, best, path = max((reading(kind, scale) for kind in range(len(profiles)) for scale in scales), key=itemgetter(0))
     strength = np.where(clear_of_ends[path], strengths[best][path], CHANCE_REWARD)
     at_first, at_last = (end_costs[[0, 1], path[[0, -1]]] < MAX_END_COST / 2) & ends_seen
     return Seams(places[path], strength, (bool(at_first), bool(at_last)))
