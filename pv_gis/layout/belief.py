@@ -14,7 +14,7 @@ from .tables import Tables
 MIN_CLEAR_MODULES, MIN_LARGE_MODULES = 6, 20
 MIN_COMMON_SHARE = 0.1
 # A tier with fewer modules than this share of its table's fullest may be strays.
-MAX_STRAY_SHARE = 0.34
+MAX_STRAY_SHARE = 0.7
 MIN_CLEAR_CONFIDENCE = 0.85
 MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
 # A module speaks for its table by as much as the log odds of its confidence exceed the first figure, and a table is
@@ -54,7 +54,7 @@ def settled_modules(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.
 
 
 def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
-    """Doubtful modules that cling to a table's long edge, in a tier that is otherwise empty.
+    """Doubtful modules that cling to a table's long edge, in a tier that is far from full.
 
     `on_map` is the table map at each module. It counts against a module only in a table that the map knows.
     """
@@ -63,7 +63,7 @@ def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
     tiers = tables.shape[tables.table, 1]
     fullest = extremes(tables.table, count[tier])[1][tables.table]
     is_outer = (tables.place[:, 1] == 0) | (tables.place[:, 1] == tiers - 1)
-    doubtful = tables.modules.confidence < MIN_CLEAR_CONFIDENCE
+    doubtful = np.bincount(tier, tables.modules.confidence)[tier] / count[tier] < MIN_CLEAR_CONFIDENCE
     off_map = (on_map < 0.5) & (tables.mean(on_map > 0.5) > 0.7)[tables.table]
     return is_outer & (count[tier] < MAX_STRAY_SHARE * fullest) & (doubtful | off_map)
 

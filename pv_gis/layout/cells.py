@@ -96,6 +96,15 @@ def _probability(cells: Cells, corners: np.ndarray, evidence: Evidence) -> np.nd
     return probability
 
 
+def _lengthen(cells: Cells, centres: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Whether each cell lies beyond its neighbour along their table, and not across it."""
+    from_middle = (centres - (sums(table, centres) / np.bincount(table)[:, None])[table]) @ (1, 1j)
+    # Squared, the two ways along a table are one direction.
+    along = sums(table, np.square(from_middle).view(float).reshape(-1, 2)) @ (1, 1j)
+    step = (cells.corners.mean(axis=1) - centres[cells.neighbour]) @ (1, 1j)
+    return (np.square(step) * along[table[cells.neighbour]].conj()).real > 0
+
+
 def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evidence) -> Modules:
     """The cells beside snapped modules that hold a module. The paper's two masks set how sure that must be."""
     probability = _probability(cells, modules.corners, evidence)
@@ -103,8 +112,9 @@ def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evide
     in_hull = _share_in_hull(cells, modules.corners, table) >= MIN_HULL
     accepted = in_hull & (probability >= MIN_IN_HULL)
 
-    # The map also marks tables without seams, so it adds one rim at most. The rest is for the fit of whole tables.
-    may_grow = (modules.origin[cells.neighbour] != INFERRED) | (evidence.judge is not None)
+    # The map also marks tables without seams, so it adds one column at most. The rest is for the fit of whole tables.
+    may_grow = (modules.origin[cells.neighbour] != INFERRED) & _lengthen(cells, modules.centres, table)
+    may_grow |= evidence.judge is not None
     needs_class = np.where(in_hull, ~accepted, may_grow & (probability >= MIN_OUTSIDE))
     neighbours = modules.corners[cells.neighbour[needs_class]]
     accepted[needs_class] = _in_class_of(neighbours, cells.corners[needs_class], evidence)

@@ -23,8 +23,8 @@ VOTE, VOTE_BLUR_PX = 3.0, 1.2
 MIN_SIGNIFICANCE_IN_ROW, MIN_SIGNIFICANCE, MIN_SIGNIFICANCE_WITHOUT_MAKE = 1.2, 2.0, 3.5
 # A make's pitch is known well enough to count off this many columns from a table's end.
 MAX_COUNTED_OFF = 12
-# A shorter stretch than this may be a road that crosses the row.
-MIN_COUNTED_OFF = 4
+# A shorter stretch than this, without any detection, may be a road that crosses the row.
+MIN_UNDETECTED_COLUMNS = 4
 # A table has one of its make's lengths if it is within so many columns of it, and this share of them.
 LENGTH_SLACK = (0.5, 0.005)
 MIN_ALIKE = 0.55
@@ -90,10 +90,11 @@ def _usual_length(length_m: float, make: Make | None) -> int | None:
     return nearest if abs(nearest - columns) < LENGTH_SLACK[0] + LENGTH_SLACK[1] * nearest else None
 
 
-def _significance_needed(piece: Piece) -> float:
-    if piece.make is None:
+def _significance_needed(piece: Piece, is_cut: bool) -> float:
+    """For a table without any detection. Unless the flight's edge cuts it, it should have one of its make's lengths."""
+    if piece.make is None or (piece.make.lengths and not is_cut):
         return MIN_SIGNIFICANCE_WITHOUT_MAKE
-    return MIN_SIGNIFICANCE_IN_ROW if piece.in_row else MIN_SIGNIFICANCE
+    return MIN_SIGNIFICANCE_IN_ROW if piece.in_row and is_cut else MIN_SIGNIFICANCE
 
 
 def _reach(strength: np.ndarray, plain: np.ndarray, countable: int) -> int:
@@ -103,7 +104,7 @@ def _reach(strength: np.ndarray, plain: np.ndarray, countable: int) -> int:
     return min(int(np.cumprod(plain).sum()), countable)
 
 
-def _supported(seams: Seams, detected: np.ndarray, plain: np.ndarray, piece: Piece) -> slice:
+def _supported(seams: Seams, detected: np.ndarray, plain: np.ndarray, piece: Piece, is_cut: bool) -> slice:
     """The columns for which there is evidence enough. For each, `plain` says whether it is plainly on a table.
 
     Columns between detected ones need no more. The others need seams that are significant together, unless they are
@@ -111,10 +112,11 @@ def _supported(seams: Seams, detected: np.ndarray, plain: np.ndarray, piece: Pie
     """
     known = np.flatnonzero(detected)
     if not len(known):
-        counted_off = piece.in_row and any(seams.on_ends) and MIN_COUNTED_OFF <= len(detected) <= MAX_COUNTED_OFF
-        return slice(
-            0, len(detected) if counted_off or significance(seams.strength) >= _significance_needed(piece) else 0
-        )
+        if len(detected) < MIN_UNDETECTED_COLUMNS:
+            return slice(0, 0)
+        counted_off = piece.in_row and is_cut and any(seams.on_ends) and len(detected) <= MAX_COUNTED_OFF
+        significant = significance(seams.strength) >= _significance_needed(piece, is_cut)
+        return slice(0, len(detected) if counted_off or significant else 0)
     # A pitch that was measured over some columns holds for about as many again.
     countable = max(len(known), MAX_COUNTED_OFF if piece.make else 0)
     first, stop = int(known[0]), int(known[-1]) + 1
@@ -130,14 +132,29 @@ def _mean_between(profiles: np.ndarray, along_m: np.ndarray, seams_m: np.ndarray
     return (np.diff(totals, axis=0).T / np.maximum(np.diff(borders), 1)).T
 
 
+def _ends_of(span: slice, unrolled: Unrolled) -> tuple[tuple[bool, bool], bool]:
+    """Whether the ground beyond each end of a span was seen, and whether the edge of the flight cuts either end."""
+    just_beyond = np.array([span.start - 3, span.stop + 2])
+    in_strip = (just_beyond >= 0) & (just_beyond < len(unrolled.values))
+    flown = np.isfinite(unrolled.values.take(just_beyond, axis=0, mode="clip")).mean(axis=1) > 0.7
+    first_seen, last_seen = (in_strip & flown).tolist()
+    return (first_seen, last_seen), not flown.all()
+
+
+def _plain_columns(on_map: np.ndarray, followed: np.ndarray) -> np.ndarray:
+    """The columns that are plainly on a table: between those on the map, or in a long stretch that looks the same."""
+    within_map = np.maximum.accumulate(on_map) & np.maximum.accumulate(on_map[::-1])[::-1]
+    # A few columns that only look like the table may be the ground beside its shadow.
+    return within_map | ndimage.binary_opening(followed & ~within_map, np.ones(MIN_UNDETECTED_COLUMNS, bool))
+
+
 def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detections: Modules) -> np.ndarray:
     """The seams of the table within a span, in metres along the strip, as far as they can be told."""
     along_m = unrolled.along_m[span]
     pitch_px = strip.pitch_at(along_m) * PX_PER_M
     if len(along_m) < 1.5 * pitch_px.max():
         return np.zeros(0)
-    seen = np.pad(np.isfinite(unrolled.values).mean(axis=1) > 0.7, 3)
-    ends_seen = bool(seen[span.start]), bool(seen[span.stop + 5])
+    ends_seen, is_cut = _ends_of(span, unrolled)
     centres_m, confidence = _on_strip(strip, detections)
     profiles = seam_profiles(unrolled.values[span], float(pitch_px.mean()))
     seams = place_seams(profiles, _votes(strip, along_m, centres_m, confidence), pitch_px, ends_seen)
@@ -146,10 +163,7 @@ def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detec
     detected = np.histogram(centres_m, seams_m)[0] > 0
     on_map = _mean_between(mean_of_seen(unrolled.on_map, axis=1), unrolled.along_m, seams_m) > 0.5
     followed = (seams_m[:-1] > -STEP_M) & (seams_m[1:] < strip.length_m + STEP_M)
-    # A single column beyond the detections may be the ground beside a shadow, unless the map says otherwise.
-    beside_detected = np.convolve(detected, [1, 1, 1])[1:-1] > 0
-    is_outermost = np.isin(np.arange(len(detected)), (0, len(detected) - 1))
-    columns = _supported(seams, detected, on_map | (followed & ~(is_outermost & beside_detected)), piece)
+    columns = _supported(seams, detected, _plain_columns(on_map, followed), piece, is_cut)
     usual = _usual_length(len(along_m) / PX_PER_M, piece.make) if all(ends_seen) else None
     if usual is None or usual == len(detected[columns]):
         return seams_m[columns.start : columns.stop + 1]

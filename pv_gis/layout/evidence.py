@@ -83,7 +83,7 @@ class Evidence:
             return Tile(tile.values, cv2.erode(tile.valid.view(np.uint8), None) > 0, tile.px_per_m, tile.origin)
 
         def read_map(bounds: np.ndarray) -> Tile:
-            return table_map.read((bounds + np.array([-1, -1, 1, 1])).tolist())
+            return table_map.read((bounds + np.array([-1, -1, 1, 1])).tolist())[0]
 
         return cls(Blocks(read_image, IMAGE_BLOCK_M), Blocks(read_map, MAP_BLOCK_M), detector.judge)
 

@@ -18,7 +18,7 @@ from ..raster.tiles import Patch, plan_tiles, read_tile
 from ..work import Work
 from .evidence import MIN_SEEN, share_of
 from .grid import apply_grid
-from .table_map import MapPart, TableMap
+from .table_map import MapPart, TableMap, even_places
 from .unmapped import find_unmapped
 
 # Two tiles may put one centre a hair to either side of their border. Both report it, and the grid step keeps one.
@@ -56,7 +56,7 @@ def _detect_in(raster: Raster, detector: Detector, patch: Patch) -> Detected:
     modules = modules[share_of(tile.valid, tile, modules.corners) >= MIN_SEEN]
     # A method that only outlines modules can't tell what it has left out, so the shipped net draws the map for it.
     table_map = found.table_map or net.load(None).table_map(tile)
-    return Detected(modules, TableMap((MapPart.cut(table_map, patch.core),)), seen_in(tile, patch))
+    return Detected(modules, TableMap((MapPart.cut(table_map, even_places(tile), patch.core),)), seen_in(tile, patch))
 
 
 def detect_modules(

@@ -28,7 +28,7 @@ def _remeasured(strip: Strip, piece: Piece, evidence: Evidence) -> Strip:
 
 
 def _whole_strip(piece: Piece, evidence: Evidence) -> Strip | None:
-    """The strip of a piece's whole table, or None if there is no table where one was predicted."""
+    """The strip of a piece's whole table, or None if it leads to none."""
     if piece.model is not None:
         start = aligned(piece.strip, piece.model, evidence)
         if start is None:
@@ -44,7 +44,11 @@ def _whole_strip(piece: Piece, evidence: Evidence) -> Strip | None:
     growth = strip.length_m * strip.tiers / (piece.strip.length_m * piece.strip.tiers)
     if growth < REMEASURED_GROWTH:
         return strip
-    return _remeasured(with_all_tiers(strip, appearance, evidence), piece, evidence)
+    strip = with_all_tiers(strip, appearance, evidence)
+    # A few outlines that led to only some of their make's tiers are a worse start than a predicted piece.
+    if piece.make and strip.tiers < piece.make.tiers and piece.cells < MIN_CLEAR_MODULES:
+        return None
+    return _remeasured(strip, piece, evidence)
 
 
 def _lies_on(piece: Piece, strip: Strip) -> bool:

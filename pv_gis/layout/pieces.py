@@ -32,7 +32,7 @@ SCALE_COST = 5.0
 # Cross-sections are compared up to this far beyond the table's edges, by the cosine between their slopes.
 MARGIN_M, MIN_SIMILARITY = 0.5, 0.55
 # The map may take a row's shadow for a table. Its slopes are the reverse of a table's.
-MIN_SIMILARITY_ON_MAP = 0.25
+MIN_SIMILARITY_ON_MAP, MIN_SIMILARITY_AGAINST_MAP = 0.3, 0.75
 # In table depths: where the second row is looked for, while only one is known.
 ROW_PITCH_GUESSES = (1.3, 1.9, 2.5)
 
@@ -113,6 +113,7 @@ def predicted_pieces(
     """Pieces of the nearest make where the plant has room for a table and none is known, other than at `tried`."""
     make_of = plant.make_of(tables)
     is_model = tables.shape[:, 1] == np.array([*(make.tiers for make in plant.makes), 0])[make_of]
+    is_model &= (tables.depth_m <= MAX_DEPTH_M) & (tables.shape[:, 1] <= MAX_TIERS)
     models = np.flatnonzero(is_model[tables.table] & (tables.place[:, 1] == 0))
     if not len(models):
         return []
@@ -161,7 +162,7 @@ def _slopes(section: np.ndarray) -> np.ndarray:
 def aligned(strip: Strip, model: Strip, evidence: Evidence) -> Strip | None:
     """A predicted strip, moved across and scaled to where it is most like its model. None if no table is there."""
     model_shares, shares = model.shares(MARGIN_M), strip.shares((MAX_OFFSET + 0.1) * strip.depth_m + MARGIN_M)
-    model_section, _ = _cross_sections(model, model_shares, evidence)
+    model_section, model_on_map = _cross_sections(model, model_shares, evidence)
     section, on_map = _cross_sections(strip, shares, evidence)
 
     # Each row is one choice of offset and scale, and holds the places that the model's would fall on.
@@ -177,7 +178,13 @@ def aligned(strip: Strip, model: Strip, evidence: Evidence) -> Strip | None:
     )
     seen_model = model_section[np.isfinite(model_section)]
     same_level = len(seen_model) > 0 and abs(level_step) < 0.4 * np.ptp(seen_model)
-    on_map_and_similar = map_inside[best] > 0.5 and similarity[best] > MIN_SIMILARITY_ON_MAP
-    if not (on_map_and_similar or (same_level and similarity[best] > MIN_SIMILARITY)):
+    map_knows_model = model_on_map[inside].mean() > KNOWN_TO_MAP
+    if map_inside[best] > 0.5:
+        needed = MIN_SIMILARITY_ON_MAP if same_level else MIN_SIMILARITY
+    elif same_level:
+        needed = MIN_SIMILARITY_AGAINST_MAP if map_knows_model else MIN_SIMILARITY
+    else:
+        return None
+    if similarity[best] <= needed:
         return None
     return replace(strip, middle=strip.middle + offset[best] * strip.across, across=strip.across * scale[best])

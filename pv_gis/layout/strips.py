@@ -12,6 +12,7 @@ PX_PER_M = 16
 # A strip's course is evened out over this far, and goes on beyond an end as it ran over this last stretch.
 SMOOTHING_M = 1.5
 HEADING_M = 6.0
+MAX_PITCH_SPREAD = 0.12
 
 
 def pixels_between(start_m: float, end_m: float) -> np.ndarray:
@@ -122,5 +123,7 @@ def strip_through(midpoints: np.ndarray, steps: np.ndarray, tiers: int) -> Strip
     nearby = _kernel_mean(along_m, np.column_stack([along_m, midpoints, steps.reshape(-1, 4)]), knots_m, SMOOTHING_M)
     mean_along_m, mean_point, column, tier = nearby[:, 0], nearby[:, 1:3], nearby[:, 3:5], nearby[:, 5:]
     middle = mean_point + column * ((knots_m - mean_along_m) / (column @ direction))[:, None]
-    even_pitch_m = _kernel_mean(along_m, pitch_m[:, None], knots_m, HEADING_M)[:, 0]
+    # Where two modules were read as one, the pitch is no guide.
+    usual = np.abs(pitch_m / np.quantile(pitch_m, 0.4, method="nearest") - 1) < MAX_PITCH_SPREAD
+    even_pitch_m = _kernel_mean(along_m[usual], pitch_m[usual, None], knots_m, HEADING_M)[:, 0]
     return Strip(middle, tier * tiers, even_pitch_m, tiers)

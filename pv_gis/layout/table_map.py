@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from ..raster.source import Bounds
@@ -15,6 +16,24 @@ from ..raster.tiles import Tile
 PX_PER_M = 4
 # Probabilities are stored as 1 to LEVELS + 1, and 0 is ground that was not flown. Few levels compress well.
 LEVELS = 16
+# One more bit marks the even places.
+EVEN = 64
+# A place is even if the image varies by less than this share of its range within SURROUNDINGS_PX.
+MAX_UNEVENNESS, SURROUNDINGS_PX = 0.04, 25
+
+
+def even_places(tile: Tile) -> np.ndarray:
+    """At the map's resolution: where an image is smooth, but an edge is near, as on a table without seams."""
+    scale = PX_PER_M / tile.px_per_m
+    level = cv2.resize(tile.values, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    seen = cv2.resize(tile.valid.view(np.uint8), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) > 0
+
+    def range_within(size_px: int) -> np.ndarray:
+        window = np.ones((size_px, size_px), np.uint8)
+        highest = cv2.dilate(np.where(seen, level, level.min()), window)
+        return highest - cv2.erode(np.where(seen, level, level.max()), window)
+
+    return seen & (range_within(3) < MAX_UNEVENNESS * range_within(SURROUNDINGS_PX))
 
 
 @dataclass(frozen=True)
@@ -25,9 +44,9 @@ class MapPart:
     packed: bytes
 
     @classmethod
-    def cut(cls, table_map: Tile, bounds: Bounds) -> MapPart:
+    def cut(cls, table_map: Tile, even: np.ndarray, bounds: Bounds) -> MapPart:
         core = _within(table_map, bounds)
-        levels = (np.rint(table_map.values[core] * LEVELS) + 1) * table_map.valid[core]
+        levels = (np.rint(table_map.values[core] * LEVELS) + 1 + EVEN * even[core]) * table_map.valid[core]
         return cls(bounds, zlib.compress(levels.astype(np.uint8).tobytes(), 1))
 
 
@@ -59,13 +78,18 @@ class TableMap:
         reaches = (self.part_bounds[:, :2] < bounds[2:]) & (self.part_bounds[:, 2:] > bounds[:2])
         return TableMap(tuple(self.parts[index] for index in np.flatnonzero(reaches.all(axis=1))))
 
-    def read(self, bounds: Sequence[float]) -> Tile:
-        """The map within bounds in whole metres."""
-        window = _blank(bounds)
+    def _stored(self, window: Tile, bounds: Sequence[float]) -> np.ndarray:
+        stored = np.zeros(window.valid.shape, np.uint8)
         for part in self.near(bounds).parts:
             source = _blank(part.bounds)
-            levels = np.frombuffer(zlib.decompress(part.packed), np.uint8).reshape(source.valid.shape)
-            shared = levels[_within(source, bounds)]
-            window.valid[_within(window, part.bounds)] = shared > 0
-            window.values[_within(window, part.bounds)] = (np.maximum(shared, 1) - 1) / np.float32(LEVELS)
-        return window
+            unpacked = np.frombuffer(zlib.decompress(part.packed), np.uint8).reshape(source.valid.shape)
+            stored[_within(window, part.bounds)] = unpacked[_within(source, bounds)]
+        return stored
+
+    def read(self, bounds: Sequence[float]) -> tuple[Tile, np.ndarray]:
+        """The map within bounds in whole metres, and its `even_places`."""
+        blank = _blank(bounds)
+        stored = self._stored(blank, bounds)
+        levels = stored & (EVEN - 1)
+        probability = (np.maximum(levels, 1) - 1) / np.float32(LEVELS)
+        return Tile(probability, levels > 0, PX_PER_M, blank.origin), stored >= EVEN

@@ -13,30 +13,55 @@ from ..work import Work
 from .table_map import PX_PER_M, TableMap
 
 # The map is traced in squares of a fixed size, so that no option changes the result.
-BLOCK_M, MARGIN_M = 128, 4
+BLOCK_M, MARGIN_M = 128, 24
 # An area reaches as far as the map is above the first figure, and counts if it is above the second on average.
-MIN_ON_MAP, MIN_MEAN_ON_MAP = 0.4, 0.6
+MIN_ON_MAP, MIN_MEAN_ON_MAP = 0.5, 0.75
+# An even area of this size needs a far lower mean.
+MIN_EVEN_M2, MIN_MEAN_IF_EVEN = 15, 0.25
+# Among this many such bands, one that is as wide as they are needs next to none.
+MIN_BANDS, WIDTH_TOLERANCE, MIN_MEAN_IF_AS_WIDE = 3, 0.15, 0.03
 # The map blurs a table's edge by this much, and nothing narrower than the second figure is a row of modules.
 RIM_PX, MIN_WIDTH_PX = 1, 3
 # About two modules.
 MIN_AREA_M2 = 3.5
 
 
+def _even_tables(on_map: np.ndarray, even: np.ndarray) -> np.ndarray:
+    """1 on the even areas that the map takes for tables on the whole, and 0 elsewhere.
+
+    Far from its ends a table without seams is just a band, and the map wavers there. So each is judged as one.
+    """
+    even = cv2.morphologyEx(even.view(np.uint8), cv2.MORPH_OPEN, None)
+    count, area = cv2.connectedComponents(even, connectivity=4)
+    size_px = np.maximum(np.bincount(area.ravel(), minlength=count), 1)
+    mean = np.bincount(area.ravel(), on_map.ravel(), count) / size_px
+    is_large = (size_px >= MIN_EVEN_M2 * PX_PER_M**2) & (np.arange(count) > 0)
+    is_table = is_large & (mean >= MIN_MEAN_IF_EVEN)
+    if is_table.sum() >= MIN_BANDS:
+        # The mean distance from a band's edge is a quarter of its width.
+        width = np.bincount(area.ravel(), cv2.distanceTransform(even, cv2.DIST_L2, 3).ravel(), count) / size_px
+        as_wide = np.abs(width / np.median(width[is_table]) - 1) < WIDTH_TOLERANCE
+        is_table |= is_large & as_wide & (mean >= MIN_MEAN_IF_AS_WIDE)
+    # A table's edge is uneven, but belongs to it.
+    return cv2.dilate(is_table[area].view(np.uint8), np.ones((5, 5), np.uint8)).astype(np.float32)
+
+
 def _areas_in(block: tuple[np.ndarray, TableMap, np.ndarray]) -> list[tuple[shapely.Polygon, float]]:
     """The polygons in a block, each with the table map's mean over it."""
     bounds, table_map, corners = block
-    window = table_map.read((bounds + MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
+    window, even = table_map.read((bounds + MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
     outlined = np.zeros(window.valid.shape, np.uint8)
     cv2.fillPoly(outlined, np.rint((window.to_pixels(corners) - 0.5) * 16).astype(np.int32), 1, shift=4)
     outlined = cv2.dilate(outlined, np.ones((2 * RIM_PX + 1,) * 2, np.uint8))
-    left = ((window.values > MIN_ON_MAP) & (outlined == 0)).astype(np.uint8)
+    on_table = np.maximum(window.values, _even_tables(window.values, even))
+    left = ((on_table > MIN_ON_MAP) & (outlined == 0)).astype(np.uint8)
     left = cv2.morphologyEx(left, cv2.MORPH_OPEN, np.ones((MIN_WIDTH_PX,) * 2, np.uint8))
 
     core = (slice(MARGIN_M * PX_PER_M, -MARGIN_M * PX_PER_M),) * 2
     if not left[core].any():
         return []
     _, labels = cv2.connectedComponents(left[core], connectivity=4)
-    means = np.bincount(labels.ravel(), window.values[core].ravel()) / np.maximum(np.bincount(labels.ravel()), 1)
+    means = np.bincount(labels.ravel(), on_table[core].ravel()) / np.maximum(np.bincount(labels.ravel()), 1)
     transform = Affine(1 / PX_PER_M, 0, bounds[0], 0, -1 / PX_PER_M, bounds[3])
     traced = shapes(labels, labels > 0, transform=transform)
     return [(shapely.geometry.shape(polygon), means[int(label)]) for polygon, label in traced]
