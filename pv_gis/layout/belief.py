@@ -13,6 +13,7 @@ from .tables import Tables
 
 MIN_CLEAR_MODULES, MIN_LARGE_MODULES = 6, 20
 MIN_COMMON_SHARE = 0.1
+MIN_WHOLE_SETTLED = 0.9
 # A tier with fewer modules than this share of its table's fullest may be strays.
 MAX_STRAY_SHARE = 0.7
 MIN_CLEAR_CONFIDENCE = 0.85
@@ -78,11 +79,14 @@ def _open_sides(tables: Tables, clear: np.ndarray, evidence: Evidence) -> np.nda
     return row[np.nan_to_num(evidence.table_map.at(near_half)).min(axis=1) > MIN_OPEN]
 
 
-def whole_tables(tables: Tables, clear: np.ndarray, settled: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """Clear tables that need no fit: every module is settled, and the table map ends where they do."""
-    whole = clear & (tables.mean(settled) == 1)
-    whole[tables.table[_open_sides(tables, clear, evidence)]] = False
-    return whole
+def whole_tables(
+    tables: Tables, clear: np.ndarray, settled: np.ndarray, plant: PlantModel, evidence: Evidence
+) -> np.ndarray:
+    """Clear tables that need no fit: those of a usual shape, and steady ones that end where the table map does."""
+    is_closed = tables.mean(tables.steady) == 1
+    is_closed[tables.table[_open_sides(tables, clear, evidence)]] = False
+    usual = (tables.fill == 1) & plant.has_usual_shape(tables)
+    return clear & (tables.mean(settled) >= MIN_WHOLE_SETTLED) & (usual | is_closed)
 
 
 def beside_rows(

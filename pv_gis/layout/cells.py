@@ -20,6 +20,8 @@ SAME_CELL_M = 0.3
 MIN_HULL, MIN_KMEANS = 0.2, 0.85
 # The classifier's word is needed even then, because warm ground in a gap can fall into the modules' class.
 MIN_WITH_MASKS, MIN_IN_HULL, MIN_OUTSIDE = 0.25, 0.5, 0.7
+# The map is near 0 in a real gap. It is in doubt on a faulty or half-hidden module, which matters most.
+MIN_ENCLOSED_ON_MAP = 0.3
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,10 @@ def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evide
     """The cells beside snapped modules that hold a module. The paper's two masks set how sure that must be."""
     probability = _probability(cells, modules.corners, evidence)
     cells, probability = cells[probability >= MIN_WITH_MASKS], probability[probability >= MIN_WITH_MASKS]
-    in_hull = _share_in_hull(cells, modules.corners, table) >= MIN_HULL
-    accepted = in_hull & (probability >= MIN_IN_HULL)
+    # A cell between two parts of a table lies in the hull of neither.
+    in_hull = (_share_in_hull(cells, modules.corners, table) >= MIN_HULL) | (cells.support > 1)
+    enclosed = (cells.support > 1) & (evidence.judge is None)
+    accepted = in_hull & (probability >= np.where(enclosed, MIN_ENCLOSED_ON_MAP, MIN_IN_HULL))
 
     # The map also marks tables without seams, so it adds one column at most. The rest is for the fit of whole tables.
     may_grow = (modules.origin[cells.neighbour] != INFERRED) & _lengthen(cells, modules.centres, table)

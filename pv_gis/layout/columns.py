@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..geometry.modules import INFERRED, Modules, sides
 from .appearance import RIM_M, Appearance, mean_of_seen, running_level
 from .evidence import Evidence
-from .extent import KNOWN_TO_MAP, STEP_M, any_tier_alike, without_seams
+from .extent import KNOWN_TO_MAP, STEP_M, any_tier_on, without_seams
 from .pieces import Piece
 from .plant import Make
 from .seams import Seams, place_seams, seam_profiles, significance
@@ -54,10 +54,10 @@ def _unroll(strip: Strip, evidence: Evidence) -> Unrolled:
 
 def _spans(unrolled: Unrolled, tiers: int) -> list[slice]:
     """The stretches of a strip that lie on a table."""
-    alike, on_map = any_tier_alike(unrolled.alike, tiers), mean_of_seen(unrolled.on_map, axis=1)
+    alike, on_map = any_tier_on(unrolled.alike, tiers), mean_of_seen(unrolled.on_map, axis=1)
     # Where the map knows the table nearby, its word against a place counts too.
     map_knows = ndimage.median_filter(on_map, 6 * PX_PER_M, mode="reflect") > KNOWN_TO_MAP
-    on_table = without_seams((on_map > 0.5) | (alike & ~map_knows))
+    on_table = without_seams(any_tier_on(unrolled.on_map, tiers) | (alike & ~map_knows))
     return [span for (span,) in ndimage.find_objects(ndimage.label(on_table)[0])]
 
 
@@ -181,7 +181,8 @@ def _modules_between(seams_m: np.ndarray, strip: Strip, unrolled: Unrolled, evid
     # A cell that the map leaves out of a table which it knows is a gap, however like the table it looks.
     map_nearby = ndimage.median_filter(on_map.reshape(-1, strip.tiers), (7, 3), mode="reflect").ravel()
     is_gap = (map_nearby > KNOWN_TO_MAP) & (on_map < 0.3)
-    holds_module = (on_map > 0.5) | ((alike > MIN_ALIKE) & ~is_gap)
+    is_long = len(seams_m) > MIN_UNDETECTED_COLUMNS
+    holds_module = (on_map > 0.5) | ((alike > MIN_ALIKE) & ~is_gap & is_long)
     return Modules.of(corners, np.maximum(on_map, 0.5), INFERRED)[holds_module & evidence.seen(corners)]
 
 

@@ -32,9 +32,9 @@ def without_seams(on_table: np.ndarray) -> np.ndarray:
     return ndimage.minimum_filter1d(ndimage.maximum_filter1d(on_table, GAP_PX), GAP_PX)
 
 
-def any_tier_alike(alike: np.ndarray, tiers: int) -> np.ndarray:
-    """Where along a table at least half of its depth looks like it. One faulty module is no end."""
-    halves = np.array_split(alike, min(tiers, 2), axis=1)
+def any_tier_on(on_table: np.ndarray, tiers: int) -> np.ndarray:
+    """Where along a table at least half of its depth is on it. One faulty or missing module is no end."""
+    halves = np.array_split(on_table, min(tiers, 2), axis=1)
     return np.max([mean_of_seen(half, axis=1) for half in halves], axis=0) > 0.6
 
 
@@ -141,7 +141,7 @@ def _followed_to_its_end(strip: Strip, appearance: Appearance, evidence: Evidenc
 
         # Ground may be as warm as the table, but then it has no edges where the table's would be.
         has_edge = max(edge.height for edge in edges) > appearance.tolerance
-        looks_the_same = has_edge & any_tier_alike(appearance.likeness(values[:, inside], level), strip.tiers)
+        looks_the_same = has_edge & any_tier_on(appearance.likeness(values[:, inside], level), strip.tiers)
         on_map = mean_of_seen(evidence.table_map.at(points[:, inside]), axis=1) > 0.5
         mostly_seen = np.isfinite(values[:, inside]).mean(axis=1) > 0.3
         on_table = np.pad(mostly_seen & (looks_the_same | on_map), GAP_PX, constant_values=True)

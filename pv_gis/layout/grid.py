@@ -89,10 +89,10 @@ def _with_detected_tables(modules: Modules, survey: Survey, work: Work) -> Modul
     fitting = fitting_tables(tables, clear, plant)
     believed = believed_tables(tables, clear, fitting)
     settled = settled_modules(tables, clear, plant)
-    whole = whole_tables(tables, clear, settled, evidence)
+    whole = whole_tables(tables, clear, settled, plant, evidence)
 
     voters = modules[believed[tables.table] & tables.steady]
-    worth_a_fit = ~whole & (believed | fitting)
+    worth_a_fit = ~whole & (believed | fitting) & (tables.count > 1)
     fitted = _fit_tables(detected_pieces(tables, worth_a_fit, plant), voters, survey, work)
     if not (believed & substantial_tables(tables)).any():
         # With no clear table to learn from, the largest that can be fitted from doubtful ones takes its place.

@@ -26,7 +26,7 @@ SPACING_M = 3.0
 # A predicted piece may be out by this share of its depth, and be so much deeper or shallower.
 MAX_OFFSET, DEPTH_SCALES = 0.4, np.linspace(0.9, 1.1, 9)
 # Below this, the table map rules a predicted piece out without a look at the image.
-MIN_ON_MAP = 0.02
+MIN_ON_MAP = 0.12
 # What a change of depth costs in similarity: 10 % cost 0.05.
 SCALE_COST = 5.0
 # Cross-sections are compared up to this far beyond the table's edges, by the cosine between their slopes.

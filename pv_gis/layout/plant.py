@@ -51,6 +51,11 @@ class PlantModel:
             index[fits] = number
         return index
 
+    def has_usual_shape(self, tables: Tables) -> np.ndarray:
+        """Whether each table has its make's tiers, and the length of the make's longest tables."""
+        shapes = [(max(make.lengths, default=0), make.tiers) for make in self.makes]
+        return (tables.shape == np.array([*shapes, (0, 0)])[self.make_of(tables)]).all(axis=1)
+
     def share_of(self, tables: Tables) -> np.ndarray:
         """For each table, how many modules its make has for each of the most common make's. 0 without a make."""
         modules = np.array([*(make.modules for make in self.makes), 0])

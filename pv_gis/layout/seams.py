@@ -21,7 +21,7 @@ SLANTS, SLANT_COLUMNS, SLANT_COST = np.linspace(-0.2, 0.2, 21), 4, 1.5
 # The costs below are in standard deviations of the pooled profile, squared and halved, as in a log likelihood.
 # How much one column's width may differ from the pitch, as a share of it, and what a joint between racks costs.
 PITCH_SIGMA, MAX_STEP_COST = 0.04, 7.0
-PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.93, 1.07), 1.5, 0.3
+PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.93, 1.07), 1.5, 5.0
 STEP_RANGE = (0.8, 1.35)
 # How well a table's end is known, and what it costs if it is no seam, as where something lies over the table.
 END_SIGMA_PX, MAX_END_COST = 1.8, 5.0
@@ -144,7 +144,7 @@ def place_seams(
     strengths = [sampled(profile) * clear_of_ends for profile in profiles]
     rewards = [strength + sampled(votes) - CHANCE_REWARD * clear_of_ends for strength in strengths]
     # With few votes the pitch comes from elsewhere, and in perspective it may be out.
-    scales = PITCH_SCALES if np.mean(votes) < FEW_VOTES else PITCH_SCALES[:1]
+    scales = PITCH_SCALES if np.mean(votes * pitch_px) < FEW_VOTES else PITCH_SCALES[:1]
 
     def reading(kind: int, scale: float) -> tuple[float, int, np.ndarray]:
         path, merit = _best_path(rewards[kind], pitch * scale * SAMPLES_PER_PX, end_costs)
