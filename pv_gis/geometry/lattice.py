@@ -76,12 +76,6 @@ def extremes(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.minimum.reduceat(values[order], starts), np.maximum.reduceat(values[order], starts)
 
 
-def medians(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The median of the values for each label, or the upper of the two middle ones."""
-    counts = np.bincount(labels)
-    return values[np.lexsort((values, labels))][np.cumsum(counts) - counts + counts // 2]
-
-
 def inverse(side: np.ndarray) -> np.ndarray:
     """Matrices that turn metres into module sides. An outline without area gives zeros."""
     (a, b), (c, d) = side.transpose(1, 2, 0)

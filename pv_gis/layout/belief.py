@@ -15,7 +15,9 @@ MIN_CLEAR_MODULES, MIN_LARGE_MODULES = 6, 20
 MIN_COMMON_SHARE = 0.1
 MIN_WHOLE_SETTLED = 0.9
 # A tier with fewer modules than this share of its table's fullest may be strays.
-MAX_STRAY_SHARE = 0.7
+MAX_STRAY_SHARE = 0.34
+# Below this share, even sure ones are, where the plant's other tables have no such tier.
+MAX_EXTRA_SHARE = 0.15
 MIN_CLEAR_CONFIDENCE = 0.85
 MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
 # A module speaks for its table by as much as the log odds of its confidence exceed the first figure, and a table is
@@ -46,12 +48,22 @@ def clear_tables(tables: Tables) -> np.ndarray:
 
 
 def settled_modules(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.ndarray:
-    """The modules that no fit may replace: sure and steady ones, in large tables or clear ones of a common make.
+    """The modules that no fit may replace: sure ones, in large tables or clear ones of a common make.
 
     A small table of a rare make may be a stretch of another whose tiers were misread.
     """
     trusted = (tables.count >= MIN_LARGE_MODULES) | (clear & (plant.share_of(tables) >= MIN_COMMON_SHARE))
-    return trusted[tables.table] & tables.steady & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
+    return trusted[tables.table] & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
+
+
+def _tier_labels(tables: Tables) -> np.ndarray:
+    return tables.table * (tables.shape.max() + 1) + tables.place[:, 1]
+
+
+def _tier_counts(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+    """For each module, how many its tier has, and whether that is one of its table's outer tiers."""
+    label, tier = _tier_labels(tables), tables.place[:, 1]
+    return np.bincount(label)[label], (tier == 0) | (tier == tables.shape[tables.table, 1] - 1)
 
 
 def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
@@ -59,14 +71,22 @@ def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
 
     `on_map` is the table map at each module. It counts against a module only in a table that the map knows.
     """
-    tier = tables.table * (tables.shape.max() + 1) + tables.place[:, 1]
-    count = np.bincount(tier)
-    tiers = tables.shape[tables.table, 1]
-    fullest = extremes(tables.table, count[tier])[1][tables.table]
-    is_outer = (tables.place[:, 1] == 0) | (tables.place[:, 1] == tiers - 1)
-    doubtful = np.bincount(tier, tables.modules.confidence)[tier] / count[tier] < MIN_CLEAR_CONFIDENCE
+    (count, is_outer), label = _tier_counts(tables), _tier_labels(tables)
+    fullest = extremes(tables.table, count)[1][tables.table]
+    doubtful = np.bincount(label, tables.modules.confidence)[label] / count < MIN_CLEAR_CONFIDENCE
     off_map = (on_map < 0.5) & (tables.mean(on_map > 0.5) > 0.7)[tables.table]
-    return is_outer & (count[tier] < MAX_STRAY_SHARE * fullest) & (doubtful | off_map)
+    return is_outer & (count < MAX_STRAY_SHARE * fullest) & (doubtful | off_map)
+
+
+def extra_tiers(tables: Tables, plant: PlantModel) -> np.ndarray:
+    """The few modules along a table's edge without which it would have one of the plant's usual shapes."""
+    cols, tiers = tables.shape.T
+    too_deep = np.zeros(len(tables), bool)
+    for make in plant.makes:
+        few_left_over = tables.count - make.tiers * cols < MAX_EXTRA_SHARE * cols
+        too_deep |= np.isin(cols, make.lengths) & (tiers == make.tiers + 1) & few_left_over
+    count, is_outer = _tier_counts(tables)
+    return too_deep[tables.table] & is_outer & (count < MAX_EXTRA_SHARE * cols[tables.table])
 
 
 def _open_sides(tables: Tables, clear: np.ndarray, evidence: Evidence) -> np.ndarray:

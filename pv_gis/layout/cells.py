@@ -18,6 +18,8 @@ from .evidence import Evidence, share_of
 SAME_CELL_M = 0.3
 # The paper's shares of a cell that must lie in the table's convex hull and in the modules' k-means class.
 MIN_HULL, MIN_KMEANS = 0.2, 0.85
+# The hull of a long table that bends takes in some ground, which the map alone must not turn into a tier.
+MIN_HULL_ON_MAP = 0.7
 # The classifier's word is needed even then, because warm ground in a gap can fall into the modules' class.
 MIN_WITH_MASKS, MIN_IN_HULL, MIN_OUTSIDE = 0.25, 0.5, 0.7
 # The map is near 0 in a real gap. It is in doubt on a faulty or half-hidden module, which matters most.
@@ -111,8 +113,9 @@ def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evide
     """The cells beside snapped modules that hold a module. The paper's two masks set how sure that must be."""
     probability = _probability(cells, modules.corners, evidence)
     cells, probability = cells[probability >= MIN_WITH_MASKS], probability[probability >= MIN_WITH_MASKS]
+    min_hull = MIN_HULL if evidence.judge else MIN_HULL_ON_MAP
     # A cell between two parts of a table lies in the hull of neither.
-    in_hull = (_share_in_hull(cells, modules.corners, table) >= MIN_HULL) | (cells.support > 1)
+    in_hull = (_share_in_hull(cells, modules.corners, table) >= min_hull) | (cells.support > 1)
     enclosed = (cells.support > 1) & (evidence.judge is None)
     accepted = in_hull & (probability >= np.where(enclosed, MIN_ENCLOSED_ON_MAP, MIN_IN_HULL))
 

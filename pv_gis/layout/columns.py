@@ -25,9 +25,12 @@ MIN_SIGNIFICANCE_IN_ROW, MIN_SIGNIFICANCE, MIN_SIGNIFICANCE_WITHOUT_MAKE = 1.2, 
 MAX_COUNTED_OFF = 12
 # A shorter stretch than this, without any detection, may be a road that crosses the row.
 MIN_UNDETECTED_COLUMNS = 4
+# An end that falls on a seam counts as so many more.
+END_COLUMNS = 2
 # A table has one of its make's lengths if it is within so many columns of it, and this share of them.
 LENGTH_SLACK = (0.5, 0.005)
-MIN_ALIKE = 0.55
+# The share of a cell's pixels that must look like its table.
+MIN_ALIKE, MIN_ALIKE_AGAINST_MAP = 0.55, 0.88
 
 
 @dataclass(frozen=True)
@@ -141,11 +144,13 @@ def _ends_of(span: slice, unrolled: Unrolled) -> tuple[tuple[bool, bool], bool]:
     return (first_seen, last_seen), not flown.all()
 
 
-def _plain_columns(on_map: np.ndarray, followed: np.ndarray) -> np.ndarray:
+def _plain_columns(on_map: np.ndarray, followed: np.ndarray, on_ends: tuple[bool, bool]) -> np.ndarray:
     """The columns that are plainly on a table: between those on the map, or in a long stretch that looks the same."""
     within_map = np.maximum.accumulate(on_map) & np.maximum.accumulate(on_map[::-1])[::-1]
-    # A few columns that only look like the table may be the ground beside its shadow.
-    return within_map | ndimage.binary_opening(followed & ~within_map, np.ones(MIN_UNDETECTED_COLUMNS, bool))
+    # A few columns that only look like the table may be the ground beside its shadow. That seldom ends on a seam.
+    alike = np.concatenate([[on_ends[0]] * END_COLUMNS, followed & ~within_map, [on_ends[1]] * END_COLUMNS])
+    long_enough = ndimage.binary_opening(alike, np.ones(MIN_UNDETECTED_COLUMNS, bool))
+    return within_map | long_enough[END_COLUMNS:-END_COLUMNS]
 
 
 def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detections: Modules) -> np.ndarray:
@@ -163,7 +168,7 @@ def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detec
     detected = np.histogram(centres_m, seams_m)[0] > 0
     on_map = _mean_between(mean_of_seen(unrolled.on_map, axis=1), unrolled.along_m, seams_m) > 0.5
     followed = (seams_m[:-1] > -STEP_M) & (seams_m[1:] < strip.length_m + STEP_M)
-    columns = _supported(seams, detected, _plain_columns(on_map, followed), piece, is_cut)
+    columns = _supported(seams, detected, _plain_columns(on_map, followed, seams.on_ends), piece, is_cut)
     usual = _usual_length(len(along_m) / PX_PER_M, piece.make) if all(ends_seen) else None
     if usual is None or usual == len(detected[columns]):
         return seams_m[columns.start : columns.stop + 1]
@@ -178,9 +183,9 @@ def _modules_between(seams_m: np.ndarray, strip: Strip, unrolled: Unrolled, evid
     alike_by_tier = np.column_stack([mean_of_seen(unrolled.alike[:, tier == each], 1) for each in range(strip.tiers)])
     alike = _mean_between(alike_by_tier, unrolled.along_m, seams_m).ravel()
     on_map = evidence.on_map(corners)
-    # A cell that the map leaves out of a table which it knows is a gap, however like the table it looks.
+    # A cell that the map leaves out of a table which it knows is a gap, unless nothing tells the two apart.
     map_nearby = ndimage.median_filter(on_map.reshape(-1, strip.tiers), (7, 3), mode="reflect").ravel()
-    is_gap = (map_nearby > KNOWN_TO_MAP) & (on_map < 0.3)
+    is_gap = (map_nearby > KNOWN_TO_MAP) & (on_map < 0.3) & (alike < MIN_ALIKE_AGAINST_MAP)
     is_long = len(seams_m) > MIN_UNDETECTED_COLUMNS
     holds_module = (on_map > 0.5) | ((alike > MIN_ALIKE) & ~is_gap & is_long)
     return Modules.of(corners, np.maximum(on_map, 0.5), INFERRED)[holds_module & evidence.seen(corners)]

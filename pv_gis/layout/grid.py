@@ -14,6 +14,7 @@ from ..work import Work
 from .belief import (
     believed_tables,
     clear_tables,
+    extra_tiers,
     fitting_tables,
     settled_modules,
     stray_modules,
@@ -37,6 +38,8 @@ TASK_M = 128
 CONTEXT_M = 30
 # Each round predicts the rows beside those that the last one found.
 MAX_ROUNDS = 12
+# Fewer modules don't give a table's heading well enough to follow it. It is predicted from its make instead.
+MIN_PIECE_MODULES = 4
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def _with_detected_tables(modules: Modules, survey: Survey, work: Work) -> Modul
     whole = whole_tables(tables, clear, settled, plant, evidence)
 
     voters = modules[believed[tables.table] & tables.steady]
-    worth_a_fit = ~whole & (believed | fitting) & (tables.count > 1)
+    worth_a_fit = ~whole & (believed | fitting) & (tables.count >= MIN_PIECE_MODULES)
     fitted = _fit_tables(detected_pieces(tables, worth_a_fit, plant), voters, survey, work)
     if not (believed & substantial_tables(tables)).any():
         # With no clear table to learn from, the largest that can be fitted from doubtful ones takes its place.
@@ -110,6 +113,7 @@ def _with_predicted_tables(modules: Modules, survey: Survey, work: Work) -> Modu
         plant = learn_plant(tables, substantial_tables(tables))
         unmapped = find_unmapped(survey.table_map, modules.corners, work)
         pieces = predicted_pieces(plant.oriented(tables), plant, unmapped, survey.evidence(), tried)
+        modules = modules[~extra_tiers(tables, plant)]
         added = free_cells(_fit_tables(pieces, modules, survey, work), modules)
         if not len(added):
             break

@@ -21,7 +21,7 @@ SLANTS, SLANT_COLUMNS, SLANT_COST = np.linspace(-0.2, 0.2, 21), 4, 1.5
 # The costs below are in standard deviations of the pooled profile, squared and halved, as in a log likelihood.
 # How much one column's width may differ from the pitch, as a share of it, and what a joint between racks costs.
 PITCH_SIGMA, MAX_STEP_COST = 0.04, 7.0
-PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.93, 1.07), 1.5, 5.0
+PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.94, 1.06, 0.88, 1.12), 1.5, 5.0
 STEP_RANGE = (0.8, 1.35)
 # How well a table's end is known, and what it costs if it is no seam, as where something lies over the table.
 END_SIGMA_PX, MAX_END_COST = 1.8, 5.0

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..geometry.lattice import Lattice, extremes, fit_lattice, medians, places, snap, sums
+from ..geometry.lattice import Lattice, extremes, fit_lattice, places, snap, sums
 from ..geometry.modules import Modules, sides
 
 # A module is steady if its sides, and the steps to its neighbours, are within this share of those around it.
@@ -76,17 +76,9 @@ class Tables:
         return replace(self, place=place, sides=side, steps=steps, shape=exchange(self.shape, chosen))
 
 
-def _of_usual_size(table: np.ndarray, length_m: np.ndarray) -> np.ndarray:
-    """Whether one side of each module is as long as is usual in its table, where perspective may vary it."""
-    deviation = np.abs(np.log(length_m / medians(table, length_m)[table]))
-    return deviation < np.maximum(MAX_WOBBLE, 4 * medians(table, deviation)[table])
-
-
 def _steady(lattice: Lattice, place: np.ndarray, even_sides: np.ndarray, even_steps: np.ndarray) -> np.ndarray:
     length_m = np.linalg.norm(even_sides, axis=2)
     steady = (np.linalg.norm(lattice.sides - even_sides, axis=2) < MAX_WOBBLE * length_m).all(axis=1)
-    for side_m in np.linalg.norm(lattice.sides, axis=2).T:
-        steady &= _of_usual_size(lattice.table, side_m)
 
     first, second, axis = lattice.first, lattice.second, lattice.axis
     misfit = lattice.steps() - even_steps[first, axis]

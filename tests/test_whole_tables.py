@@ -1,0 +1,164 @@
+"""Tables that are fitted as wholes, and areas that are left unmapped, on simulated plants whose seams fade."""
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pv_gis.detectors import classical, net
+from pv_gis.evaluate import score
+from pv_gis.geometry.modules import Modules
+from pv_gis.layout.address import address
+from pv_gis.layout.columns import MIN_SIGNIFICANCE
+from pv_gis.layout.find import detect_modules, find_modules
+from pv_gis.layout.grid import apply_grid
+from pv_gis.layout.seams import place_seams, seam_profiles, seam_slant, significance
+from pv_gis.layout.table_map import MapPart, TableMap
+from pv_gis.raster.source import open_thermal
+from pv_gis.raster.tiles import Tile
+from pv_gis.simulate.appearance import Look
+from pv_gis.simulate.canvas import View, rotation
+from pv_gis.simulate.files import write_thermal
+from pv_gis.simulate.plant import ORIGIN, Mounting, furnish
+from pv_gis.work import Work, start_work
+
+GSD_M = 0.05
+PITCH_PX = 17.3
+
+
+def plant_of(rows=4, per_row=1, angle=0.3, mounting=None, **look):
+    mounting = mounting or Mounting(tiers=2, cols=18, table_gap_m=0.55, row_gap_m=4.5)
+    starts = np.indices((per_row, rows)).reshape(2, -1).T * mounting.pitch_m * (1, -1)
+    corners, addresses = mounting.corners(starts)
+    return furnish(corners @ rotation(angle).T + ORIGIN, addresses, Look(**look), 1, 0)
+
+
+def faded(plant, path, chosen, seam_share=0.0):
+    """The plant's raster, with only a share of the contrast left within the chosen modules."""
+    with rasterio.open(write_thermal(plant, path, GSD_M), "r+") as file:
+        image = file.read(1)
+        mask = View(file.bounds.left, file.bounds.top, GSD_M, image.shape).mask(plant.corners[chosen]) > 0
+        level = np.median(image[mask])
+        image[mask] = level + seam_share * (image[mask] - level) + np.random.default_rng(0).normal(0, 0.03, mask.sum())
+        file.write(image, 1)
+    return open_thermal([path])[0]
+
+
+def f1(corners, truth):
+    return score(shapely.polygons(corners), shapely.polygons(truth)).f1
+
+
+def table_sizes(modules):
+    return np.bincount(address(modules).table)[1:].tolist()
+
+
+def noisy_table(rng, columns, seam_depth, slant=0.0):
+    """An unrolled table with noise of 1, and cold seams at every PITCH_PX."""
+    along, across = np.indices((round(columns * PITCH_PX), 60))
+    phase = (along + 0.5 - slant * (across - 29.5) + PITCH_PX / 2) % PITCH_PX - PITCH_PX / 2
+    return (30 + rng.normal(size=along.shape) - seam_depth * np.exp(-0.5 * phase**2)).astype("f4")
+
+
+def seams_of(table, pitch_px):
+    length = len(table)
+    return place_seams(seam_profiles(table, pitch_px), np.zeros(length), np.full(length, pitch_px), (True, True))
+
+
+@given(
+    seed=st.integers(0, 999), columns=st.integers(15, 40), error=st.floats(0.97, 1.03), sign=st.sampled_from([1, -1])
+)
+def test_seams_below_the_noise_are_found_by_pooling(seed, columns, error, sign):
+    seams = seams_of(noisy_table(np.random.default_rng(seed), columns, 0.7 * sign), PITCH_PX * error)
+    assert seams.at_px + 0.5 == pytest.approx(np.arange(columns + 1) * PITCH_PX, abs=2.5)
+    assert significance(seams.strength) > MIN_SIGNIFICANCE
+
+
+@given(seed=st.integers(0, 999), columns=st.integers(4, 40), blur_px=st.floats(0.1, 3))
+def test_noise_has_no_significant_seams(seed, columns, blur_px):
+    noise = cv2.GaussianBlur(noisy_table(np.random.default_rng(seed), columns, 0), (0, 0), blur_px)
+    assert significance(seams_of(noise, PITCH_PX).strength) < MIN_SIGNIFICANCE
+
+
+@given(seed=st.integers(0, 999), slant=st.floats(-0.15, 0.15))
+def test_the_slant_of_faint_seams_is_measured(seed, slant):
+    table = noisy_table(np.random.default_rng(seed), 20, 1.0, slant)
+    assert np.median(seam_slant(table, PITCH_PX)) == pytest.approx(slant, abs=0.03)
+
+
+@given(seed=st.integers(0, 999), cut=st.integers(1, 11), west=st.integers(-4, 8), south=st.integers(-4, 4))
+def test_the_table_map_reads_the_same_however_it_was_cut(seed, cut, west, south):
+    levels = np.random.default_rng(seed).integers(0, 17, (32, 48))
+    whole = Tile((levels / 16).astype("f4"), levels >= 0, 4, (0, 8))
+    table_map = TableMap(
+        (MapPart.cut(whole, levels > 9, (0, 0, cut, 8)), MapPart.cut(whole, levels > 9, (cut, 0, 12, 8)))
+    )
+    window = np.s_[(6 - south) * 4 : (12 - south) * 4, (west + 4) * 4 : (west + 10) * 4]
+    read, even = table_map.read((west, south, west + 6, south + 6))
+    assert np.array_equal(read.values, np.pad(whole.values, 16)[window])
+    assert np.array_equal(even, np.pad(levels > 9, 16)[window])
+    assert np.array_equal(read.valid, np.pad(whole.valid, 16)[window])
+
+
+@pytest.fixture(scope="module")
+def partly_blank(tmp_path_factory):
+    """Of eight tables, two have no seams at all and one has none in its eastern two thirds."""
+    plant = plant_of(per_row=2)
+    blank = np.isin(plant.table, (3, 7)) | ((plant.table == 1) & (plant.col > 6))
+    return plant, faded(plant, tmp_path_factory.mktemp("blank") / "thermal.tif", blank)
+
+
+@pytest.mark.parametrize("method", [net, classical])
+def test_tables_without_seams_get_the_shape_of_the_plants_others(partly_blank, method):
+    plant, raster = partly_blank
+    found = find_modules(raster, method.load(None), Work())
+    assert f1(found.modules.corners, plant.corners) == 1
+    assert table_sizes(found.modules) == [36] * 8
+    assert not len(found.unmapped)
+
+
+def test_fitted_tables_do_not_depend_on_tiles_or_workers(partly_blank):
+    _, raster = partly_blank
+    alone = find_modules(raster, net.load(None), Work(), 2048)
+    with start_work(workers=3) as work:
+        tiled = find_modules(raster, net.load(None), work, 256)
+    np.testing.assert_allclose(address(tiled.modules).corners, address(alone.modules).corners, atol=0.002, rtol=0)
+
+
+def test_a_slip_of_one_column_is_repaired(tmp_path):
+    plant = plant_of(angle=0)
+    raster, detector = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0], net.load(None)
+    slipped = (plant.table == 2) & (plant.col > 5) & (plant.col <= 11)
+    five_for_six = Mounting((1.02 * 6 / 5, 1.8), 2, 5).corners(plant.corners[slipped][:1, 0])[0]
+    detections = Modules.concatenate([Modules.of(plant.corners[~slipped], 0.95), Modules.of(five_for_six, 0.7)])
+    modules = apply_grid(detections, detect_modules(raster, detector, Work()).table_map, raster, detector, Work())
+    assert f1(modules.corners, plant.corners) == 1
+
+
+def test_a_gap_in_a_faint_table_stays_a_gap(tmp_path):
+    whole = plant_of()
+    plant = whole[~((whole.table == 2) & (whole.tier == 1) & np.isin(whole.col, (9, 14)))]
+    raster = faded(plant, tmp_path / "thermal.tif", plant.table == 2, seam_share=0.02)
+    assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
+
+
+@pytest.mark.parametrize("scale", [0.7, 1.3])
+def test_a_pixel_size_that_is_30_percent_off_still_gives_the_modules(tmp_path, scale):
+    plant = plant_of(rows=2, mounting=Mounting((1.1, 2.1), 2, 12))
+    with rasterio.open(write_thermal(plant, tmp_path / "thermal.tif", GSD_M)) as file:
+        grey = np.interp(np.nan_to_num(file.read(1), nan=30), [25, 50], [0, 255]).astype(np.uint8)
+    cv2.imwrite(str(tmp_path / "picture.png"), grey)
+    [raster] = open_thermal([tmp_path / "picture.png"], gsd=GSD_M * scale)
+    assert table_sizes(find_modules(raster, net.load(None), Work()).modules) == [24, 24]
+
+
+@pytest.mark.parametrize("method", [net, classical])
+def test_a_plant_without_any_seam_is_unmapped_and_its_ground_is_not(tmp_path, method):
+    plant = plant_of()
+    found = find_modules(faded(plant, tmp_path / "thermal.tif", plant.table > 0), method.load(None), Work())
+    unmapped, tables = shapely.union_all(found.unmapped), shapely.union_all(shapely.polygons(plant.corners))
+    assert not len(found.modules)
+    assert (unmapped & tables).area > 0.9 * tables.area
+    assert (unmapped - tables.buffer(0.6)).area < 0.01 * found.footprint.area
