@@ -23,6 +23,7 @@ from pv_gis.simulate.appearance import Look
 from pv_gis.simulate.canvas import View, rotation
 from pv_gis.simulate.files import write_thermal
 from pv_gis.simulate.plant import ORIGIN, Mounting, furnish
+from pv_gis.simulate.scenes import random_scene
 from pv_gis.work import Work, start_work
 
 GSD_M = 0.05
@@ -162,3 +163,27 @@ def test_a_plant_without_any_seam_is_unmapped_and_its_ground_is_not(tmp_path, me
     assert not len(found.modules)
     assert (unmapped & tables).area > 0.9 * tables.area
     assert (unmapped - tables.buffer(0.6)).area < 0.01 * found.footprint.area
+
+
+def test_faint_tables_are_not_joined_across_half_a_metre_of_dark_gap(tmp_path):
+    plant = plant_of(per_row=2, mounting=Mounting(tiers=2, cols=14, table_gap_m=0.5, row_gap_m=4), blur_px=1.5)
+    raster = faded(plant, tmp_path / "thermal.tif", np.isin(plant.table, (2, 6)), seam_share=0.03)
+    assert table_sizes(find_modules(raster, net.load(None), Work()).modules) == [28] * 8
+
+
+def test_an_array_of_three_modules_is_found_on_its_own(tmp_path):
+    plant = plant_of(rows=1, mounting=Mounting(tiers=1, cols=3))
+    raster = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0]
+    assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
+
+
+@given(seed=st.integers(0, 9999))
+def test_any_scene_gives_finite_outlines_and_valid_areas(tmp_path_factory, seed):
+    scene, path = random_scene(np.random.default_rng(seed), 256, 16), tmp_path_factory.mktemp("any") / "thermal.tif"
+    place = rasterio.transform.from_origin(*ORIGIN, 1 / 16, 1 / 16)
+    with rasterio.open(path, "w", "GTiff", 256, 256, 1, "EPSG:32633", place, "float32", np.nan) as file:
+        file.write(np.where(scene.valid, scene.image, np.nan), 1)
+    found = find_modules(open_thermal([path], "white-hot")[0], net.load(None), Work())
+    assert np.isfinite(found.modules.corners).all()
+    assert shapely.is_valid(shapely.polygons(found.modules.corners)).all()
+    assert shapely.is_valid(found.unmapped).all()

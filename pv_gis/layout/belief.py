@@ -53,7 +53,7 @@ def settled_modules(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.
     A small table of a rare make may be a stretch of another whose tiers were misread.
     """
     trusted = (tables.count >= MIN_LARGE_MODULES) | (clear & (plant.share_of(tables) >= MIN_COMMON_SHARE))
-    return trusted[tables.table] & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
+    return trusted[tables.table] & ~plant.misread(tables) & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
 
 
 def _tier_labels(tables: Tables) -> np.ndarray:

@@ -30,7 +30,7 @@ END_COLUMNS = 2
 # A table has one of its make's lengths if it is within so many columns of it, and this share of them.
 LENGTH_SLACK = (0.5, 0.005)
 # The share of a cell's pixels that must look like its table.
-MIN_ALIKE, MIN_ALIKE_AGAINST_MAP = 0.55, 0.88
+MIN_ALIKE, MIN_ALIKE_AGAINST_MAP = 0.55, 0.75
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,10 @@ def _seams_in(span: slice, strip: Strip, unrolled: Unrolled, piece: Piece, detec
     followed = (seams_m[:-1] > -STEP_M) & (seams_m[1:] < strip.length_m + STEP_M)
     columns = _supported(seams, detected, _plain_columns(on_map, followed, seams.on_ends), piece, is_cut)
     usual = _usual_length(len(along_m) / PX_PER_M, piece.make) if all(ends_seen) else None
-    if usual is None or usual == len(detected[columns]):
+    if usual is None:
         return seams_m[columns.start : columns.stop + 1]
+    if usual == len(detected) and significance(seams.strength) >= MIN_SIGNIFICANCE:
+        return seams_m
     # The seams don't tell, but the table is as long as others of its make.
     return np.linspace(along_m[0] - 0.5 / PX_PER_M, along_m[-1] + 0.5 / PX_PER_M, usual + 1)
 

@@ -68,11 +68,13 @@ def _is_one_strip(tier_steps: np.ndarray, tier: np.ndarray, tiers: int) -> bool:
 
 def detected_pieces(tables: Tables, chosen: np.ndarray, plant: PlantModel) -> list[Piece]:
     """A piece for each chosen table, those with the most evidence first."""
-    make_of, members = plant.make_of(tables), groups(tables.table)
+    make_of, members, misread = plant.make_of(tables), groups(tables.table), plant.misread(tables)
     weight = tables.count * tables.mean(tables.modules.confidence * tables.steady) * (1 + (make_of >= 0))
     pieces = []
     for table in np.flatnonzero(chosen)[np.argsort(-weight[chosen], kind="stable")]:
         rows, tiers = members[table], int(tables.shape[table, 1])
+        if misread[rows].mean() < 0.5:
+            rows = rows[~misread[rows]]
         make = plant.makes[make_of[table]] if make_of[table] >= 0 else None
         if _is_one_strip(tables.steps[rows, 1], tables.place[rows, 1], tiers):
             pieces.append(Piece(strip_through(tables.midpoints[rows], tables.steps[rows], tiers), make))

@@ -14,6 +14,7 @@ SAME_SIZE_RATIO = 1.15
 SAME_HEADING = np.radians(12)
 # One table of some length may be a piece of a longer one. This many make it a length that the plant is built in.
 MIN_OF_A_LENGTH = 2
+MIN_WELL_KNOWN_MODULES, SAME_MODULE_RATIO = 300, 1.1
 MAX_ROW_PITCH_M = 20.0
 PROBE_STEP_M = 0.5
 
@@ -28,6 +29,10 @@ class Make:
     lengths: tuple[int, ...]  # the numbers of columns that its tables have
     row_pitch_m: float | None  # None if it stands in a single row
     modules: int
+
+    @property
+    def is_well_known(self) -> bool:
+        return bool(self.lengths) and self.modules >= MIN_WELL_KNOWN_MODULES
 
 
 def _resemble(step_m: np.ndarray, direction: np.ndarray, usual_m: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -55,6 +60,19 @@ class PlantModel:
         """Whether each table has its make's tiers, and the length of the make's longest tables."""
         shapes = [(max(make.lengths, default=0), make.tiers) for make in self.makes]
         return (tables.shape == np.array([*shapes, (0, 0)])[self.make_of(tables)]).all(axis=1)
+
+    def misread(self, tables: Tables) -> np.ndarray:
+        """The modules of a well-known make that are unsteady or not of its size.
+
+        In a single frame, the lens can do that to true modules. Among many tables of one shape, the detector erred.
+        """
+        unknown = (np.nan, np.nan)
+        step_m = np.array([*(make.step_m if make.is_well_known else unknown for make in self.makes), unknown])
+        usual_m = step_m[self.make_of(tables)][tables.table]
+        odd_size = (np.abs(np.log(np.linalg.norm(tables.steps, axis=2) / usual_m)) > np.log(SAME_MODULE_RATIO)).any(
+            axis=1
+        )
+        return np.isfinite(usual_m[:, 0]) & (odd_size | ~tables.steady)
 
     def share_of(self, tables: Tables) -> np.ndarray:
         """For each table, how many modules its make has for each of the most common make's. 0 without a make."""

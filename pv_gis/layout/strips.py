@@ -107,7 +107,8 @@ def straight_strip(centre: np.ndarray, column: np.ndarray, across: np.ndarray, t
 
 
 def _kernel_mean(along_m: np.ndarray, values: np.ndarray, at_m: np.ndarray, width_m: float) -> np.ndarray:
-    weights = np.exp(-0.5 * np.square((at_m[:, None] - along_m) / width_m)) + 1e-12
+    # The long tails bridge a stretch without modules in a straight line.
+    weights = (1 + np.square((at_m[:, None] - along_m) / width_m) / 6) ** -3.5
     return weights @ values / weights.sum(axis=1, keepdims=True)
 
 
