@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # scikit-learn count on getting them all, and then give wrong results without an error.
 os.environ.setdefault("OPENCV_FOR_OPENMP_DYNAMIC_DISABLE", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["PvGisError", "detect_panels", "inspect_plant"]
 
 

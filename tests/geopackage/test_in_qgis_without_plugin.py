@@ -1,6 +1,7 @@
 import base64
 import itertools
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,7 +37,8 @@ def session(inspected, june, tmp_path_factory):
     judge(path, SPOT, coa_override=3)
     reported(path)
     edit(path, f"UPDATE findings SET panel_id = '<img src=x>' WHERE finding_id = '{SPOT}'")
-    command = [HERE.parents[1] / "run", "python", HERE / "in_qgis.py", path, june]
+    launcher = os.environ.get("PV_GIS_TEST_LAUNCHER", HERE.parents[1] / "run")
+    command = [launcher, "python", HERE / "in_qgis.py", path, june]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return path, json.loads(done.stdout.splitlines()[-1])

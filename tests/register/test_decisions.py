@@ -2,6 +2,7 @@
 
 import shutil
 
+import pygeodiff
 import pytest
 import shapely
 from flights import (
@@ -166,7 +167,7 @@ def test_a_deleted_finding_comes_back_rejected_but_hides_nothing_next_year(june,
 
 
 def test_losses_follow_new_settings_in_a_file_that_was_synced_with_geodiff(june, inspected, plant, tmp_path):
-    geodiff = pytest.importorskip("pygeodiff").GeoDiff()
+    geodiff = pygeodiff.GeoDiff()
     phone, changes = shutil.copy(inspected, tmp_path / "phone.gpkg"), str(tmp_path / "changes")
     inspect(june, plant, module_watts=500)
     judge(phone, SPOT, note="seen on site")
