@@ -23,8 +23,7 @@ from pv_gis.geopackage.recording import record_run
 from pv_gis.merging import merge_flight
 from pv_gis.options import InspectOptions
 from pv_gis.raster.source import Raster, open_thermal
-from pv_gis.register.layers import SHIFT_COLUMNS
-from pv_gis.register.result import Inspection
+from pv_gis.register.result import Log
 from pv_gis.register.surveys import describe_run
 from pv_gis.schema import COLUMNS, EVIDENCE, LAYERS, PICTURES
 from pv_gis.simulate.files import write_thermal
@@ -41,7 +40,7 @@ def flight_of(plant: Plant, raster: Raster, checksum: str, shift_m: tuple[float,
     return Flight([[checksum]], None, blocks, modules, modules, pd.DataFrame(), shapely.Polygon(), [])
 
 
-def inspection_of(panels: pd.DataFrame, seed: int) -> Inspection:
+def log_of(panels: pd.DataFrame, seed: int) -> Log:
     rng = np.random.default_rng(seed)
     numbers = {
         name: 50 * rng.random(len(panels)) for name in LAYERS["observations"] if COLUMNS[name].sql_type == "REAL"
@@ -52,29 +51,33 @@ def inspection_of(panels: pd.DataFrame, seed: int) -> Inspection:
     spot = dict.fromkeys(EVIDENCE) | {"source": "thermal", "detected_class": "hot_spot", "delta_t_k": 15}
     spot |= dict.fromkeys(PICTURES, rng.bytes(PICTURE_BYTES))
     sightings = [spot | {"members": [key]} for key in panels["module_key"][::100].tolist()]
-    return Inspection(seen, sightings, pd.DataFrame(columns=SHIFT_COLUMNS))
+    return Log(seen, sightings)
+
+
+def run_once(flight: Flight, path: Path) -> str:
+    options = InspectOptions(thermal=(flight.blocks.rasters[0].path,), module_watts=400)
+    checksum, start = flight.checksums[0][0], time.process_time()
+    stored = read_stored(path, flight.frame.crs, flight.checksums, None)
+    read = time.process_time()
+    run = describe_run(options, {}, stored.runs, {}) | {"flight": checksum, "survey": stored.survey.number}
+    merged = merge_flight(flight, stored, run, options, Work())
+    matched = time.process_time()
+    result = replace(merged.result, logs=[(run, log_of(merged.panels, ord(checksum)))])
+    del merged  # as a run does
+    writing = time.process_time()
+    record_run(path, stored, result)
+    return (
+        f"reading {read - start:.1f}, aligning and naming {matched - read:.1f}, "
+        f"writing {time.process_time() - writing:.1f} CPU-s; {path.stat().st_size / 1e6:.0f} MB on disk; "
+        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB"
+    )
 
 
 def main(count: int, folder: Path) -> None:
-    plant, path = make_plant(count, cols=28), folder / "plant.gpkg"
+    plant = make_plant(count, cols=28)
     (raster,) = open_thermal([write_thermal(make_plant(10), folder / "thermal.tif", 0.1)])
-    options = InspectOptions(thermal=(raster.path,), module_watts=400)
     for name, (checksum, shift_m) in RUNS.items():
-        flight, start = flight_of(plant, raster, checksum, shift_m), time.process_time()
-        stored = read_stored(path, raster.frame.crs, flight.checksums, None)
-        read = time.process_time()
-        merged = merge_flight(flight, stored, options, Work())
-        matched = time.process_time()
-        run = describe_run(options, {}, stored.runs, {}) | merged.result.run
-        run |= {"flight": checksum, "survey": stored.survey.number}
-        result = replace(merged.result, run=run, inspection=inspection_of(merged.panels, ord(checksum)))
-        writing = time.process_time()
-        record_run(path, stored, result)
-        print(
-            f"{name}: reading {read - start:.1f}, aligning and naming {matched - read:.1f}, "
-            f"writing {time.process_time() - writing:.1f} CPU-s; {path.stat().st_size / 1e6:.0f} MB on disk; "
-            f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB"
-        )
+        print(f"{name}: {run_once(flight_of(plant, raster, checksum, shift_m), folder / 'plant.gpkg')}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from .geometry.modules import Modules
 from .geopackage.access import check_geopackage, read_runs, register_to_continue
 from .options import DetectOptions, InspectOptions
 from .raster.source import Raster, open_rgb, open_thermal
-from .register.baselines import Row
 from .register.given import distinct, naming_notes
+from .register.rows import Row
 from .vector import check_overlap, read_area, read_panels
 
 if TYPE_CHECKING:

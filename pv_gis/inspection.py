@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import geopandas as gpd
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,12 +14,13 @@ from .findings.pictures import take_pictures
 from .geometry.modules import Modules
 from .inputs import Inputs
 from .options import InspectOptions
-from .register.baselines import Row, records
+from .register.gaps import missing_later
 from .register.layers import SHIFT_COLUMNS
 from .register.places import Places
-from .register.result import Inspection, Stored
-from .register.sightings import sightings_of, with_usual_excess
-from .schema import DRAWN, EVIDENCE, LAYERS, MISSING, PRESENT
+from .register.result import Log, Merged, Result, Stored
+from .register.rows import FID, Row, records
+from .register.sightings import missing_sightings, sightings_of, with_usual_excess
+from .schema import DRAWN, LAYERS, MISSING, PRESENT
 from .thermal.assess import assess_modules
 from .visual.classify import classify_modules, unchecked_classes
 from .work import Work
@@ -36,68 +38,65 @@ def _seen_in_rgb(
 
 
 def _with_earlier_rgb(seen: pd.DataFrame, keys: pd.Series, stored: Stored) -> pd.DataFrame:
-    """Where this run gives a module no RGB class, that of an earlier run of the same flight stays."""
+    """Keep the RGB class of an earlier run of the same flight, where this run gives a module none."""
     earlier = stored.seen_in_rgb.drop_duplicates("module_key", keep="last").set_index("module_key")
     earlier = earlier.reindex(keys).set_axis(seen.index)
     stays = seen["fault_class"].isna() & earlier["fault_class"].notna()
     return seen.astype(object).mask(stays, earlier.astype(object), axis=0).astype({"fault_confidence": float})
 
 
-def _drawn_findings(stored: Stored) -> dict[int, list[int]]:
-    """The modules of each finding that a person drew, by its `fid`."""
+def _drawn_findings(stored: Stored, in_view: set[int]) -> dict[int, list[int]]:
+    """List the modules in view of each finding that a person drew, by its `fid`."""
     drawn = [row for row in records(stored.findings) if row["source"] == DRAWN or row["finding_key"] is None]
-    places = Places(stored.panels.to_crs(stored.findings.crs)) if drawn else None
-    return {row["fid"]: places.under(row, row["panel_id"]) for row in drawn if places}
+    if not drawn or not stored.survey.is_latest:
+        return {}
+    members = Places(stored.panels.to_crs(stored.findings.crs)).of_drawn(drawn)
+    seen = {row[FID]: [key for key in keys if key in in_view] for row, keys in zip(drawn, members, strict=True)}
+    return {fid: keys for fid, keys in seen.items() if keys}
+
+
+def _log_of_missing(panels: pd.DataFrame) -> Log:
+    observations = pd.DataFrame(panels[["module_key", "panel_id", "block"]]).assign(presence=MISSING)
+    return Log(observations, missing_sightings(panels["module_key"]))
+
+
+def _shifts_by_table(shifts: RgbShifts | None, table_id: pd.Series) -> dict[str, Row]:
+    by_module = pd.DataFrame(shifts.shift_m if shifts else np.nan, table_id.index, SHIFT_COLUMNS, dtype=float)
+    return by_module.groupby(table_id).median().dropna().round(3).to_dict("index")
 
 
 def inspect_modules(
-    inputs: Inputs,
-    blocks: Joined,
-    modules: Modules,
-    panels: gpd.GeoDataFrame,
-    stored: Stored,
-    options: InspectOptions,
-    work: Work,
-) -> tuple[Inspection, list[str]]:
-    """Inspect the modules that are present, and note the missing ones. Row i of `panels` is module i."""
-    missing, is_present = panels[panels["presence"] == MISSING], (panels["presence"] == PRESENT).to_numpy()
+    merged: Merged, inputs: Inputs, blocks: Joined, stored: Stored, options: InspectOptions, work: Work
+) -> Result:
+    """Inspect the modules that are present, note the missing ones, and add both to the run's result."""
+    modules, panels = merged.modules, merged.panels
+    is_present, is_missing = ((panels["presence"] == presence).to_numpy() for presence in (PRESENT, MISSING))
     present, measured = modules[is_present], panels[is_present].reset_index(drop=True)
     temperatures, notes = assess_modules(blocks.rasters, present, options, work)
     shifts = rgb_shifts(inputs.rgb, present, blocks.footprint, work) if inputs.rgb else None
     in_rgb = _with_earlier_rgb(_seen_in_rgb(inputs, present, shifts, options, work), measured["module_key"], stored)
     measured = measured.assign(**temperatures, **in_rgb)
     sightings = sightings_of(list_findings(measured, present, blocks.rasters[0].frame, options), measured)
+    drawn, missing = _drawn_findings(stored, set(measured["module_key"])), _log_of_missing(panels[is_missing])
 
-    def pictures(members: list[list[int]]) -> list[Row]:
-        rows = pd.Index(measured["module_key"]).get_indexer([keys[0] for keys in members])
-        wide = np.array([len(keys) > 1 for keys in members], bool)
-        taken = take_pictures(present, rows, wide, blocks.rasters, inputs.rgb, shifts, work)
-        return taken.to_dict("records")
+    members = [*(row["members"] for row in sightings), *drawn.values()]
+    firsts = pd.Index(measured["module_key"]).get_indexer([keys[0] for keys in members])
+    is_wide = np.array([len(keys) > 1 for keys in members], bool)
+    pictures = take_pictures(present, firsts, is_wide, blocks.rasters, inputs.rgb, shifts, work).to_dict("records")
+    places = np.flatnonzero(is_missing)
+    of_places = take_pictures(modules, places, np.zeros(len(places), bool), blocks.rasters, (), None, work)
+    drawn_pictures = dict(zip(drawn, pictures[len(sightings) :], strict=True))
+    pictures = [*pictures[: len(sightings)], *of_places.to_dict("records")]
+    sightings = [row | taken for row, taken in zip([*sightings, *missing.sightings], pictures, strict=True)]
 
-    sightings = [
-        row | taken for row, taken in zip(sightings, pictures([row["members"] for row in sightings]), strict=True)
-    ]
-    in_view = set(measured["module_key"]) if stored.survey.is_latest else set()
-    drawn = {fid: seen for fid, keys in _drawn_findings(stored).items() if (seen := [k for k in keys if k in in_view])}
-    gap = dict.fromkeys(EVIDENCE) | {"source": "history", "detected_class": MISSING}
-    gap_pictures = take_pictures(
-        modules, missing.index.to_numpy(), np.zeros(len(missing), bool), blocks.rasters, (), None, work
+    observations = with_usual_excess(pd.DataFrame(measured[measured.columns.intersection(LAYERS["observations"])]))
+    if is_missing.any():
+        observations = pd.concat([observations, missing.observations], ignore_index=True)
+    later_logs = [(run, _log_of_missing(gone)) for run, gone in missing_later(stored, measured, present)]
+    return replace(
+        merged.result,
+        notes=[*merged.result.notes, *notes],
+        logs=[(merged.result.run, Log(observations, sightings)), *later_logs],
+        rgb_shifts_m=_shifts_by_table(shifts if stored.survey.is_latest else None, measured["table_id"]),
+        drawn_pictures=drawn_pictures,
     )
-    sightings += [
-        gap | taken | {"members": [key]}
-        for key, taken in zip(missing["module_key"], gap_pictures.to_dict("records"), strict=True)
-    ]
-
-    columns = [name for name in LAYERS["observations"] if name in measured]
-    observations = with_usual_excess(pd.DataFrame(measured[columns]))
-    if len(missing):
-        observations = pd.concat(
-            [observations, missing[["module_key", "panel_id", "presence", "block"]]], ignore_index=True
-        )
-    by_module = shifts.shift_m if shifts and stored.survey.is_latest else np.nan
-    shifts_m = (
-        pd.DataFrame(by_module, measured.index, SHIFT_COLUMNS, dtype=float).groupby(measured["table_id"]).median()
-    )
-    return Inspection(
-        observations, sightings, shifts_m, dict(zip(drawn, pictures(list(drawn.values())), strict=True))
-    ), notes

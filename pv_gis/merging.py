@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
@@ -19,28 +19,19 @@ from .alignment.layouts import NEGLIGIBLE_M
 from .alignment.painting import Layout
 from .errors import AlignmentError
 from .flight import Flight
-from .geometry.modules import Modules
 from .options import DetectOptions
 from .raster.footprint import merged
-from .register.baselines import Row
+from .register.gaps import note_gaps
 from .register.known import Known, known_modules
 from .register.matching import Matched, match_modules
 from .register.panels import lay_out
-from .register.result import Move, Result, Stored
+from .register.result import Merged, Move, Result, Stored
+from .register.rows import Row, parsed
 from .register.strings import name_strings
-from .register.tables import without_modules
+from .register.unmapped import without_modules
 from .schema import MISSING
 from .thermal.bare_ground import Likeness, compare_with_ground
 from .work import Work
-
-
-@dataclass(frozen=True)
-class Merged:
-    """A run's result without its inspection, and the modules to inspect. Row i of `panels` is module i."""
-
-    result: Result
-    modules: Modules
-    panels: gpd.GeoDataFrame
 
 
 @dataclass(frozen=True)
@@ -57,12 +48,13 @@ class _Placement:
 def _placement_of_register(stored: Stored, known: Known, flight: Flight) -> _Placement:
     to_metres = partial(flight.frame.from_crs, crs=stored.mapped.crs)
     last = stored.runs[-1] if stored.runs else {}
-    ground = shapely.transform(shapely.from_wkt(last.get("footprint"), on_invalid="ignore"), to_metres)
     around = shapely.convex_hull(shapely.linestrings(known.corners.reshape(-1, 2))) if len(known.corners) else None
-    # Format 1's footprint has not followed if a person has reprojected the layers.
-    if ground is None or (around and not ground.intersects(around)):
-        ground = around or shapely.Polygon()
-    return _Placement(ground, {name: to_metres(at) for name, at in json.loads(last.get("anchors") or "{}").items()})
+    with np.errstate(invalid="ignore"), suppress(shapely.errors.GEOSException):
+        ground = shapely.transform(shapely.from_wkt(last.get("footprint")), to_metres)
+        # The run's coordinates have not followed if a person has reprojected the layers.
+        if ground is not None and (around is None or ground.intersects(around)):
+            return _Placement(ground, {name: to_metres(at) for name, at in parsed(last["anchors"], {}).items()})
+    return _Placement(around or shapely.Polygon(), {})
 
 
 def _placement_of_flight(flight: Flight) -> _Placement:
@@ -96,13 +88,13 @@ def _overlay(flight: Flight, known: Known, register: _Placement, stored: Stored,
 
 
 def _likeness(flight: Flight, work: Work, places: np.ndarray) -> Likeness:
-    """What looks like modules is never like the ground."""
+    """Compare places with the ground. What is unmapped looks like modules, and so never like the ground."""
     like_ground, unsaturated = compare_with_ground(flight.blocks.rasters, places, flight.detected, work)
     return Likeness(like_ground & ~shapely.contains_xy(flight.unmapped, places.mean(axis=1)), unsaturated)
 
 
 def _offered(flight: Flight, matched: Matched, options: DetectOptions) -> tuple[pd.DataFrame, list[str]]:
-    """What --panels and --strings say of each matched module. Where both give a name, that of --strings counts."""
+    """Collect what --panels and --strings say of each matched module. Of two names, that of --strings counts."""
     offered = flight.given_columns.astype(object).reindex(matched.found_row).reset_index(drop=True)
     if not options.strings:
         return offered, []
@@ -129,8 +121,8 @@ def _notes(stored: Stored, known: Known, matched: Matched, move_m: np.ndarray) -
     return notes
 
 
-def merge_flight(flight: Flight, stored: Stored, options: DetectOptions, work: Work) -> Merged:
-    """Match, name and place the flight's modules. The result's `run` has only the columns that this decides."""
+def merge_flight(flight: Flight, stored: Stored, run: Row, options: DetectOptions, work: Work) -> Merged:
+    """Match, name and place the flight's modules. The result's `run` gains the columns that this decides."""
     frame, footprint = flight.frame, flight.blocks.footprint
     try:
         known = known_modules(stored, frame)
@@ -141,7 +133,7 @@ def merge_flight(flight: Flight, stored: Stored, options: DetectOptions, work: W
         ) from error
     overlay = _overlay(flight, known, register, stored, options)
     look = partial(_likeness, flight, work)
-    matched = match_modules(flight.modules, footprint, known, overlay, stored.sighted, stored.survey, look)
+    matched = match_modules(flight.modules, footprint, known, overlay, stored, look)
     offered, string_notes = _offered(flight, matched, options)
 
     # The register lies on its latest flight. An older one is moved onto the register instead, and replaces no area.
@@ -152,17 +144,17 @@ def merge_flight(flight: Flight, stored: Stored, options: DetectOptions, work: W
         move, register, ground = Move(frame, centres, moves_m), register.moved(typical_m), footprint
     else:
         to_register, own, ground = Move(frame, centres + moves_m, -moves_m), own.moved(-typical_m), shapely.Polygon()
-    laid = lay_out(stored, known, matched, offered, move, to_register)
+    panels, mapped, in_run = lay_out(stored, known, matched, offered, move, to_register)
+    gaps = note_gaps(matched.modules, in_run["module_key"].to_numpy(), look)
 
     result = Result(
-        run=_placement_columns(register, own, stored, flight),
-        panels=laid.panels,
-        mapped=laid.mapped,
+        run=run | _placement_columns(register, own, stored, flight) | {"gaps": gaps},
+        panels=panels,
+        mapped=mapped,
         dropped=known.modules.index[matched.dropped].tolist(),
         move=move,
         ground=ground,
         unmapped=without_modules(flight.unmapped & ground, matched.modules.corners),
-        inspection=None,
         notes=[*flight.notes, *string_notes, *_notes(stored, known, matched, typical_m)],
     )
-    return Merged(result, matched.modules, laid.in_run)
+    return Merged(result, matched.modules, in_run)

@@ -16,10 +16,9 @@ from .geopackage.access import read_stored, register_to_continue
 from .geopackage.recording import OvertakenError, record_run
 from .geopackage.settling import Settled
 from .inputs import Inputs
-from .merging import Merged, merge_flight
+from .merging import merge_flight
 from .options import DetectOptions, InspectOptions
-from .register.baselines import Row
-from .register.result import Result, Stored
+from .register.result import Merged, Result, Stored
 from .register.surveys import describe_run, standing_settings
 from .thermal.standard import load_standard
 from .work import Work
@@ -29,22 +28,21 @@ ATTEMPTS = 8
 
 
 def _inspected(
-    merged: Merged, inputs: Inputs, flight: Flight, stored: Stored, run: Row, options: InspectOptions, work: Work
+    merged: Merged, inputs: Inputs, flight: Flight, stored: Stored, options: InspectOptions, work: Work
 ) -> Result:
-    """Add the inspection, made with the settings that `run` has from the options or from the register."""
+    """Add the inspection, made with the settings that the run has from the options or from the register."""
     from .inspection import inspect_modules  # Imported here, so that `detect` doesn't wait for it.
 
+    run = merged.result.run
     with tempfile.TemporaryDirectory() as folder:
         standard = options.standard
         if run["standard"] and not standard:
             standard = Path(folder, "standard.toml")
             standard.write_text(run["standard"], encoding="utf-8")
+        run |= {"survey": stored.survey.number, "standard": load_standard(standard).text}
         irradiance = json.loads(run["irradiance"])
         options = replace(options, standard=standard, irradiance=irradiance, module_watts=run["module_watts"])
-        inspection, notes = inspect_modules(inputs, flight.blocks, merged.modules, merged.panels, stored, options, work)
-        columns = {"survey": stored.survey.number, "standard": load_standard(standard).text}
-    result = merged.result
-    return replace(result, run=result.run | columns, inspection=inspection, notes=result.notes + notes)
+        return inspect_modules(merged, inputs, flight.blocks, stored, options, work)
 
 
 def _attempt(
@@ -57,14 +55,15 @@ def _attempt(
     run["flight"] = " ".join(checksums[0] for checksums in flight.checksums)
     run["gsd_m"] = max(raster.gsd_m for raster in inputs.thermal)
 
-    merged = merge_flight(flight, stored, options, work)
+    merged = merge_flight(flight, stored, run, options, work)
     result = merged.result
     if isinstance(options, InspectOptions):
-        result = _inspected(merged, inputs, flight, stored, run, options, work)
+        result = _inspected(merged, inputs, flight, stored, options, work)
+    del merged  # Its modules take much memory, and writing needs them no more.
     notes = list(dict.fromkeys(result.notes))
-    run |= result.run | {"warnings": json.dumps(notes, ensure_ascii=False)}
+    result.run["warnings"] = json.dumps(notes, ensure_ascii=False)
     work.progress("Writing the GeoPackage", 0.0)
-    return record_run(output, stored, replace(result, run=run)), notes
+    return record_run(output, stored, result), notes
 
 
 def run_pipeline(inputs: Inputs, options: DetectOptions, output: Path, work: Work) -> tuple[Settled, list[str]]:

@@ -14,6 +14,7 @@ NEW, PERSISTING, WORSE, RESOLVED, NOT_OBSERVED = HISTORY
 PRESENT, MISSING = "present", "missing"  # with NOT_OBSERVED, a module's `presence`
 BY_HAND = "drawn"  # the `origin` of a module that a person drew or reshaped
 DRAWN = "user"  # the `source` of a finding that a person added
+SEVERITIES = {3: "Safety matter", 2: "Have it checked", 1: "No abnormality"}  # by class of abnormality
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ COLUMNS = {
     "baseline": Column("TEXT", "The row as it was written"),
     "grades": Column("TEXT", "Grades for each class"),
     "anchors": Column("TEXT", "Where each raster lies"),
+    "gaps": Column("TEXT", "Bare gaps in tables"),
 }
 
 # Where a module is, and what it is called. A run proposes these, and what the user changes stays.
@@ -141,12 +143,15 @@ EVIDENCE = (
 PICTURES = ("thermal_picture", "rgb_picture")
 # Where a finding is, which follows from its modules.
 PLACE = ("panel_id", "table_id", *WIRING, "extent", "modules", "tables", "lat", "lon")
+GRADES = ("coa", "loss_modules", "loss_kw", "action")
 # The user's columns of `findings`. Each override takes the place of one of the product's grades.
 OVERRIDES = {"coa": "coa_override", "loss_kw": "loss_kw_override", "action": "action_override"}
 TYPED_IN = ("verdict", "status", "note", *OVERRIDES.values())
 # The user's columns of `runs`. They stay, with the plant or with the flight, until they are changed.
 PLANT_SETTINGS = ("site", "client", "module_watts", "standard")
 FLIGHT_SETTINGS = ("inspector", "survey_time", "camera", "wind", "air_temperature")
+# What only the product reads.
+BOOKKEEPING = ("module_key", "finding_key", "members", "baseline", "grades", "anchors", "gaps")
 
 MAPPED = "pv_gis_modules"  # every module as the product last left it, those that the user deleted included
 # The columns that each layer always has, in order. Any other column is the user's own.
@@ -156,7 +161,7 @@ LAYERS = {
     "findings": (
         *("finding_id", "class", "coa", "loss_kw", "loss_modules", "action", "needs_review", *TYPED_IN, *PLACE),
         *(*EVIDENCE, "survey", "history", "resolved_earlier", "part_of", *PICTURES),
-        *("finding_key", "baseline", "grades"),
+        *("finding_key", "members", "baseline", "grades"),
     ),
     "unmapped": ("area_m2",),
     "observations": (
@@ -167,7 +172,7 @@ LAYERS = {
     "runs": (
         *("run_id", "survey", "format_version", "product_version", "job", "created", "inputs", "options"),
         *(*PLANT_SETTINGS, *FLIGHT_SETTINGS, "irradiance", "gsd_m", "models", "warnings"),
-        *("flight", "footprint", "anchors", "baseline"),
+        *("flight", "footprint", "anchors", "gaps", "baseline"),
     ),
     MAPPED: ("module_key", *ADDRESS, *WIRING),
 }

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ..schema import GRADES
 from ..thermal.standard import CAUSES, PATTERNS, Standard
 
-GRADES = ["coa", "loss_modules", "loss_kw", "action"]
 SAFETY_MATTER = 3
 UNKNOWN_ACTION = "Have it checked on site."
 MONITORING = "Check the monitoring data first: a seam between flights can look the same."
@@ -78,6 +78,6 @@ def grade(findings: pd.DataFrame, standard: Standard, module_watts: float | None
     grades.loc[facts["class"].isin(["warm_string"]) & (facts["tables"] > MAX_STRING_TABLES), "action"] = INVERTER
     grades.loc[facts["maybe_seam"].isin([True]) & ~judged, "action"] = MONITORING + " " + grades["action"]
     _raise_for_visible_damage(grades, facts, standard)
-    grades.loc[facts["source"].isin(["rgb"]) & ~judged, GRADES] = np.nan, np.nan, np.nan, CONFIRM
+    grades.loc[facts["source"].isin(["rgb"]) & ~judged, list(GRADES)] = np.nan, np.nan, np.nan, CONFIRM
     _raise_for_heat(grades, facts, standard)
-    return grades[GRADES].round(4)
+    return grades[list(GRADES)].round(4)

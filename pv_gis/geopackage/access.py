@@ -6,7 +6,6 @@ import hashlib
 import json
 import marshal
 import sqlite3
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,11 +13,11 @@ from pyproj import CRS
 
 from ..errors import LayerError, OutputError, PvGisError
 from ..files import check_folder
-from ..register.baselines import Row, records
 from ..register.result import Stored
+from ..register.rows import Row, records
 from ..register.surveys import Checksums, identify, with_corrections
-from ..schema import FORMAT_VERSION, GEOMETRY, LAYERS, MAPPED, MEASURED, PICTURES, PRESENT, SEEN_IN_RGB
-from .layers import CHUNK_ROWS, column_types, crs_of, quoted, read_rows, table_names
+from ..schema import ADDRESS, FORMAT_VERSION, GEOMETRY, LAYERS, MAPPED, MEASURED, PICTURES, PRESENT, SEEN_IN_RGB, WIRING
+from .layers import CHUNK_ROWS, IN_JSON, column_types, crs_of, quoted, read_rows, table_names
 from .migration import prepare
 from .transaction import connect, explained, reading, working_copy
 
@@ -28,23 +27,14 @@ FIRST_WAIT_S = 3.0
 _MARKS = {"panels": "panel_id", "tables": "table_id", "findings": "finding_id", "observations": "run_id"}
 _MARKS |= {"sightings": "members", "unmapped": "area_m2", "runs": "format_version", MAPPED: "module_key"}
 # Columns of `panels` that only follow from the runs.
-_FOLLOWING = (
-    *MEASURED,
-    "finding_id",
-    "block",
-    "confidence",
-    "presence",
-    "lat",
-    "lon",
-    "survey",
-    "detected_fault_class",
-)
+_FOLLOWING = {*LAYERS["panels"]} - {*ADDRESS, *WIRING, "origin", "module_key"}
+_IN_RGB = ["module_key", *SEEN_IN_RGB, "rgb_unchecked"]
 _SIGHTED = ["module_key", "survey", "confidence", "looks_bare"]
 _WITHOUT_REFERENCES = 2  # the last version of `marshal` that gives equal values equal bytes
 
 
 def format_of(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> int:
-    """The register's format, or 0 if the GeoPackage holds none. Raises for a newer one, and for any other file."""
+    """Read the register's format: 0 if the GeoPackage holds none. Raises for a newer one, and for any other file."""
     names = table_names(db)
     if names and "gpkg_contents" not in names:
         raise error_type(f"{path} is a database, but not a GeoPackage. Choose another file.")
@@ -59,8 +49,8 @@ def format_of(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) 
     return version
 
 
-def check_layers(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> None:
-    """Raise unless each of the product's layers is the product's, or absent and can be made."""
+def check_layers(db: sqlite3.Connection, path: Path, error_type: type[PvGisError]) -> int:
+    """Raise unless each of the product's layers is the product's, or absent and can be made. Returns the format."""
     version, names = format_of(db, path, error_type), table_names(db)
     for layer, mark in _MARKS.items():
         if layer in names and not (version and mark in column_types(db, layer)):
@@ -70,6 +60,7 @@ def check_layers(db: sqlite3.Connection, path: Path, error_type: type[PvGisError
             )
     if version and crs_of(db, "panels") is None:
         raise error_type(f"{path} has lost its layer `panels`, or that its coordinate system. Restore its backup.")
+    return version
 
 
 def check_geopackage(path: Path) -> None:
@@ -89,7 +80,7 @@ def has_content(path: Path) -> bool:
 
 
 def read_runs(path: Path) -> list[Row]:
-    """The runs of a register with the user's corrections, oldest first. None for a new or another GeoPackage."""
+    """Read a register's runs with the user's corrections, oldest first. A new or another GeoPackage has none."""
     if not has_content(path):
         return []
     with reading(path) as db:
@@ -97,7 +88,7 @@ def read_runs(path: Path) -> list[Row]:
 
 
 def register_to_continue(output: Path, previous: Path | None) -> Path:
-    """The file that a run starts from: `previous`, until `output` has been made from it."""
+    """Choose the file that a run starts from: `previous`, until `output` has been made from it."""
     if previous is None:
         return output
     if not previous.is_file():
@@ -116,7 +107,7 @@ def register_to_continue(output: Path, previous: Path | None) -> Path:
 
 
 def revision(db: sqlite3.Connection) -> str:
-    """A word that changes whenever a run or a person changes the layout or the settings."""
+    """Compute a checksum that changes whenever a run or a person changes the layout or the settings."""
     digest = hashlib.sha256()
     for layer in ("runs", "tables", "panels"):
         if names := [quoted(name) for name in column_types(db, layer) if name not in _FOLLOWING]:
@@ -127,38 +118,35 @@ def revision(db: sqlite3.Connection) -> str:
 
 
 def read_stored(path: Path, crs: CRS, rasters: Checksums, survey_time: str | None) -> Stored:
-    """The register in `path` as a run finds it, in today's format. Without one, it is empty and in `crs`.
+    """Read the register in `path` as a run finds it, in today's format. Without one, it is empty and in `crs`.
 
     `rasters` and `survey_time` identify the run's flight.
     """
     with working_copy(path if has_content(path) else None) as db:
-        check_layers(db, path, LayerError)
-        version, as_found = format_of(db, path, LayerError), revision(db)
+        version, as_found = check_layers(db, path, LayerError), revision(db)
         prepare(db, version, crs, inspected=False)
         layout = [column for column in column_types(db, "panels") if column not in MEASURED or column == "fault_class"]
         listed = [column for column in (*column_types(db, "findings"), *LAYERS["findings"]) if column not in PICTURES]
         runs = with_corrections(records(read_rows(db, "runs")), path)
         survey = identify(runs, rasters, survey_time, path)
-        in_rgb = "fault_class NOT NULL AND module_key NOT NULL AND survey IN (SELECT value FROM json_each(?))"
+        has_rgb_class = f"fault_class NOT NULL AND module_key NOT NULL AND survey {IN_JSON}"
         return Stored(
-            path,
-            version,
-            as_found,
-            runs,
-            survey,
-            read_rows(db, "panels", [*layout, GEOMETRY]),
-            read_rows(db, MAPPED),
-            read_rows(db, "tables"),
-            read_rows(db, "findings", [*listed, GEOMETRY]),
-            read_rows(db, "observations", _SIGHTED, f"presence = '{PRESENT}'"),
-            read_rows(
-                db, "observations", ["module_key", *SEEN_IN_RGB, "rgb_unchecked"], in_rgb, json.dumps(survey.known)
-            ),
+            path=path,
+            version=version,
+            revision=as_found,
+            runs=runs,
+            survey=survey,
+            panels=read_rows(db, "panels", [*layout, GEOMETRY]),
+            mapped=read_rows(db, MAPPED),
+            tables=read_rows(db, "tables"),
+            findings=read_rows(db, "findings", [*listed, GEOMETRY]),
+            sighted=read_rows(db, "observations", _SIGHTED, f"presence = '{PRESENT}'"),
+            seen_in_rgb=read_rows(db, "observations", _IN_RGB, has_rgb_class, json.dumps(survey.known)),
         )
 
 
-def read_layer(path: Path, name: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """A layer as it now stands, or some of its columns: a GeoDataFrame if it has shapes.
+def read_layer(path: Path, name: str) -> pd.DataFrame:
+    """Read a layer as it now stands: a GeoDataFrame if it has shapes.
 
     What is empty is None in text and pictures, NaN in real numbers and `pd.NA` in whole ones.
     """
@@ -167,4 +155,4 @@ def read_layer(path: Path, name: str, columns: Sequence[str] | None = None) -> p
         if name.lower() not in table_names(db):
             job = "detect" if name in ("panels", "tables", "runs") else "inspect"
             raise LayerError(f"{path} has no layer `{name}`. Give a GeoPackage that `pv-gis {job}` wrote.")
-        return read_rows(db, name, columns and [*columns, GEOMETRY]).reset_index(drop=True)
+        return read_rows(db, name).reset_index(drop=True)

@@ -24,7 +24,7 @@ def _wkb(blob: bytes) -> bytes:
 
 
 def decode(blobs: Sequence[bytes | None] | np.ndarray) -> np.ndarray:
-    """Shapes, with None for empty ones."""
+    """Read shapes, with None for empty ones."""
     shapes = shapely.from_wkb(np.array([blob and _wkb(blob) for blob in blobs], object), on_invalid="ignore")
     shapes[shapely.is_empty(shapes)] = None
     return shapes

@@ -1,4 +1,4 @@
-"""Layers as frames: reading them, saving what changed in place, and having GDAL define new ones.
+"""Layers as frames: reading them, and saving what changed in place.
 
 SQL can bind values but not names, so every name in a statement goes through `quoted`.
 """
@@ -6,26 +6,24 @@ SQL can bind values but not names, so every name in a statement goes through `qu
 from __future__ import annotations
 
 import sqlite3
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from pathlib import Path
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 import shapely
 from pyproj import CRS
 
-from ..schema import COLUMNS, GEOMETRY, LAYERS, MAPPED, SHAPES, TYPED
+from ..schema import COLUMNS, GEOMETRY, LAYERS, SHAPES, TYPED
 from . import blobs
 
 # Rows pass through Python objects this many at a time, so that memory doesn't grow with the plant.
 CHUNK_ROWS = 10_000
-_VERSION_1_4 = 10400
+# Follows a column's name in a condition, and takes a JSON list: SQL can't bind a list.
+IN_JSON = "IN (SELECT value FROM json_each(?))"
 _DTYPES = {"BOOLEAN": "boolean", "REAL": "float64", "DOUBLE": "float64", "FLOAT": "float64"}
 _DTYPES |= dict.fromkeys(("INTEGER", "INT", "TINYINT", "SMALLINT", "MEDIUMINT"), "Int64")
 _SQL_TYPES = {"boolean": "BOOLEAN", "integer": "INTEGER", "floating": "REAL", "mixed-integer-float": "REAL"}
@@ -33,17 +31,16 @@ _SQL_TYPES |= {"bytes": "BLOB", "date": "DATE", "datetime": "DATETIME", "datetim
 
 
 def quoted(name: str) -> str:
-    """A name as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def table_names(db: sqlite3.Connection) -> list[str]:
-    """The file's tables and views, in lower case."""
+    """List the file's tables and views, in lower case."""
     return [name.lower() for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")]
 
 
 def column_types(db: sqlite3.Connection, layer: str) -> dict[str, str]:
-    """The declared type of every column but the key. Empty if there is no such table."""
+    """Map every column but the key to its declared type. Empty if there is no such table."""
     return dict(db.execute("SELECT name, upper(type) FROM pragma_table_info(?) WHERE NOT pk", (layer,)))
 
 
@@ -92,7 +89,7 @@ def _column(values: np.ndarray, name: str, sql_type: str) -> pd.Series:
 def read_rows(
     db: sqlite3.Connection, layer: str, columns: Sequence[str] | None = None, where: str = "1", *values: Any
 ) -> pd.DataFrame:
-    """A layer indexed by `fid`: a GeoDataFrame if it has shapes and `columns` doesn't leave out `geometry`.
+    """Read a layer, indexed by `fid`: a GeoDataFrame if it has shapes and `columns` doesn't leave out `geometry`.
 
     A column of the product's that the file lacks is empty, and a layer that it lacks has no rows.
     """
@@ -135,7 +132,7 @@ def _sql_type(values: pd.Series) -> str:
 
 
 def _cells(values: pd.Series) -> np.ndarray:
-    """A column as the values that SQLite is to hold."""
+    """Convert a column to the values that SQLite is to hold."""
     column = COLUMNS.get(str(values.name))
     if column and column.sql_type in _DTYPES:
         numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -153,7 +150,7 @@ def _cells(values: pd.Series) -> np.ndarray:
 def _changes(
     after: pd.Series, before: pd.Series, is_new: np.ndarray, shape: _ShapeColumn | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A column's cells, and which of them differ. `before` has the rows that are not new, in the same order."""
+    """Return a column's cells, and which of them differ. `before` has the rows that are not new, in the same order."""
     changed = np.zeros(len(after), bool)
     if after.name == GEOMETRY and shape:
         cells, old = after.to_numpy().copy(), before.to_numpy()
@@ -185,12 +182,16 @@ def _index_rebuilt(db: sqlite3.Connection, layer: str, column: str) -> Iterator[
 
 
 def save_rows(db: sqlite3.Connection, layer: str, before: pd.DataFrame, after: pd.DataFrame) -> None:
-    """Turn the rows `before` into those `after`, by `fid`. Only cells that differ are written, so all else stays."""
+    """Turn the rows `before` into those `after`: delete those that it lacks, and update or add the others."""
+    gone = before.index.difference(after.index)
+    db.executemany(f"DELETE FROM {quoted(layer)} WHERE rowid = ?", zip(gone.tolist()))  # nosec B608
+    update_rows(db, layer, before, after)
+
+
+def update_rows(db: sqlite3.Connection, layer: str, before: pd.DataFrame, after: pd.DataFrame) -> None:
+    """Write the cells of `after` that differ from those `before`, by `fid`, and add its other rows. All else stays."""
     table, shape = quoted(layer), _shape_column(db, layer)
     add_columns(db, layer, {name: _sql_type(after[name]) for name in after if name != GEOMETRY})
-    gone = before.index.difference(after.index)
-    db.executemany(f"DELETE FROM {table} WHERE rowid = ?", zip(gone.tolist()))  # nosec B608
-
     is_new = ~after.index.isin(before.index)
     old = before.reindex(after.index[~is_new], columns=after.columns)
     inserts: dict[str, np.ndarray] = {}
@@ -212,78 +213,6 @@ def save_rows(db: sqlite3.Connection, layer: str, before: pd.DataFrame, after: p
         if inserts:
             insert = f"INSERT INTO {table} ({', '.join(inserts)}) VALUES ({', '.join('?' * len(inserts))})"  # nosec B608
             db.executemany(insert, zip(*inserts.values(), strict=True))
-    if GEOMETRY in after and after[GEOMETRY].notna().any():
-        extent = "(min_x, min_y, max_x, max_y)"
-        db.execute(
-            f"UPDATE gpkg_contents SET {extent} = (?1, ?2, ?3, ?4)"  # nosec B608
-            f" WHERE table_name = ?5 AND {extent} IS NOT (?1, ?2, ?3, ?4)",
-            (*after.total_bounds.tolist(), layer),
-        )
-
-
-def create_layers(db: sqlite3.Connection, layers: Sequence[str], crs: CRS | None) -> None:
-    """Add those of the layers that the file lacks, without columns, and make an empty database a GeoPackage.
-
-    GDAL can't write inside our transaction, so it defines them in a scratch file, from which they are copied.
-    """
-    if not (absent := [layer for layer in layers if layer not in table_names(db)]):
-        return
-    # 1.3 is the newest that every QGIS 3 and QField opens without a warning. The index's triggers changed in 1.4.
-    version = "1.4" if db.execute("PRAGMA user_version").fetchone()[0] >= _VERSION_1_4 else "1.3"
-    # GDAL's cached count of rows would cost a trigger for each row written.
-    settings = {"VERSION": version, "ADD_GPKG_OGR_CONTENTS": "NO"}
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder, "scratch.gpkg")
-        for layer in absent:
-            # pyogrio wants at least a shape or a column, and each log starts with a whole number.
-            first = {LAYERS[layer][0]: np.zeros(0, np.int64)} if layer in LAYERS else {"styleName": np.zeros(0, object)}
-            empty = gpd.GeoDataFrame(geometry=[], crs=crs) if layer in SHAPES else pd.DataFrame(first)
-            index = {"SPATIAL_INDEX": layer != MAPPED}
-            pyogrio.write_dataframe(
-                empty,
-                scratch,
-                layer,
-                geometry_type=SHAPES.get(layer),
-                dataset_options=settings,
-                layer_options=index,
-            )
-        with closing(sqlite3.connect(scratch)) as definitions:
-            _copy_definitions(definitions, db)
-
-
-def _copy_definitions(scratch: sqlite3.Connection, db: sqlite3.Connection) -> None:
-    if not table_names(db):
-        for pragma in ("application_id", "user_version"):
-            db.execute(f"PRAGMA {pragma} = {scratch.execute(f'PRAGMA {pragma}').fetchone()[0]}")
-    for name, sql in scratch.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"):
-        # Asked each time, since SQLite itself makes an index's own tables and `sqlite_sequence` on the way.
-        exists = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
-        if not exists and name != "sqlite_sequence":
-            db.execute(sql)
-    registries = {"gpkg_contents", "gpkg_geometry_columns", "gpkg_extensions"}.intersection(table_names(scratch))
-    scratch.row_factory = sqlite3.Row
-    numbers = {row["srs_id"]: _srs_id(db, dict(row)) for row in scratch.execute("SELECT * FROM gpkg_spatial_ref_sys")}
-    for registry in sorted(registries):
-        for row in map(dict, scratch.execute(f"SELECT * FROM {registry}")):  # nosec B608
-            if "srs_id" in row:
-                row["srs_id"] = numbers.get(row["srs_id"])
-            if row["table_name"] in (*LAYERS, "layer_styles"):
-                _insert(db, registry, row)
-
-
-def _srs_id(db: sqlite3.Connection, srs: dict[str, Any]) -> int:
-    """The file's number for a coordinate system, which is added if the file lacks it."""
-    known = dict(db.execute("SELECT srs_id, definition FROM gpkg_spatial_ref_sys"))
-    is_standard = srs["organization"] == "EPSG" or srs["srs_id"] <= 0
-    if srs["srs_id"] in known and (is_standard or known[srs["srs_id"]] == srs["definition"]):
-        return srs["srs_id"]
-    if srs["srs_id"] in known:
-        srs["srs_id"] = max(known) + 1
-    columns = column_types(db, "gpkg_spatial_ref_sys")
-    srs = {"definition_12_063": "undefined"} | srs
-    _insert(db, "gpkg_spatial_ref_sys", {name: srs[name] for name in ("srs_id", *columns) if name in srs})
-    return srs["srs_id"]
-
-
-def _insert(db: sqlite3.Connection, table: str, row: dict[str, Any]) -> None:
-    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()])  # nosec B608
+    if reshaped and after[GEOMETRY].notna().any():
+        extent = "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE table_name = ?"
+        db.execute(extent, (*after.total_bounds.tolist(), layer))

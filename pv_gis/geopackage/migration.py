@@ -14,10 +14,9 @@ from pyproj import CRS
 
 from ..raster.pixels import open_dataset
 from ..register import format1
-from ..register.baselines import as_layer, records
-from ..register.surveys import with_baseline
 from ..schema import COLUMNS, LAYERS, MAPPED, PICTURES, free_name
-from .layers import add_columns, column_types, create_layers, crs_of, quoted, read_rows, save_rows, table_names
+from .definitions import create_layers
+from .layers import add_columns, column_types, crs_of, quoted, read_rows, save_rows, table_names
 
 _OF_INSPECTIONS = ("findings", "observations", "sightings")
 # The columns that format 2 added to layers with the user's own columns.
@@ -26,7 +25,7 @@ _ADDED = {
     "tables": ("baseline",),
     "findings": (
         *("needs_review", "coa_override", "loss_kw_override", "action_override", "survey", "part_of"),
-        *("finding_key", "baseline", "grades"),
+        *("finding_key", "members", "baseline", "grades"),
     ),
 }
 # Format 1 hashed a larger raster file in this many pieces, evenly spread, and left out these files beside it.
@@ -34,7 +33,7 @@ _PIECES, _PIECE_BYTES, _SIDECARS = 4096, 2**16, (".xml", ".ovr", ".aux")
 
 
 def file_checksum(path: Path) -> str:
-    """The word by which format 1 knew a raster: from its bytes, and those of a VRT's sources."""
+    """Compute the checksum by which format 1 knew a raster: of its bytes, and those of a VRT's sources."""
     with open_dataset(path) as data:
         files = [file for file in map(Path, data.files) if file.suffix.lower() not in _SIDECARS and file.is_file()]
     digest = hashlib.sha256()
@@ -53,7 +52,7 @@ def prepare(db: sqlite3.Connection, version: int, crs: CRS | None, inspected: bo
     inspected = inspected or "observations" in names or "findings" in names
     layers = [layer for layer in LAYERS if inspected or layer not in _OF_INSPECTIONS]
     # Without the product's own layers, as in a copy of the others, all of them are made as for format 1.
-    must_migrate = version > 0 and not {MAPPED, "sightings" if "observations" in names else MAPPED}.issubset(names)
+    lacks_own_layers = MAPPED not in names or ("observations" in names and "sightings" not in names)
     if version == 1:
         _make_room(db)
     for name in PICTURES:  # Tools that know no BLOBs turn pictures into text. The sightings still have them.
@@ -64,13 +63,14 @@ def prepare(db: sqlite3.Connection, version: int, crs: CRS | None, inspected: bo
         add_columns(db, layer, {name: COLUMNS[name].sql_type for name in LAYERS[layer]})
     if inspected:
         db.execute("CREATE INDEX IF NOT EXISTS pv_gis_observed ON observations (survey, module_key)")
-    if must_migrate:
-        _migrate(db, inspected)
+    if version and lacks_own_layers:
+        _migrate(db, layers)
     elif inspected and "findings" not in names:  # Deleting the whole layer rejects nothing.
         db.execute("UPDATE sightings SET finding_key = NULL")
 
 
 def _make_room(db: sqlite3.Connection) -> None:
+    """Rename the user's columns whose names format 2 takes, and change what it defines otherwise."""
     for layer, added in _ADDED.items():
         columns = column_types(db, layer)
         for name in (name for name in columns if name.lower() in added):
@@ -90,15 +90,13 @@ def _make_room(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA writable_schema = RESET")
 
 
-def _migrate(db: sqlite3.Connection, inspected: bool) -> None:
+def _migrate(db: sqlite3.Connection, layers: list[str]) -> None:
     hashes: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     if "pv_gis_fingerprints" in table_names(db):
         for layer, field, data in db.execute("SELECT layer, field, hashes FROM pv_gis_fingerprints").fetchall():
-            hashes[layer][field] = np.frombuffer(data, "<u4")
+            hashes[layer][field] = np.frombuffer(data, format1.HASH)
         db.execute("DROP TABLE pv_gis_fingerprints")
-    names = [layer for layer in LAYERS if layer != "unmapped" and (inspected or layer not in _OF_INSPECTIONS)]
     before = {layer: read_rows(db, layer) for layer in LAYERS}
     after = format1.upgrade(before, {layer: pd.DataFrame(columns) for layer, columns in hashes.items()})
-    after["runs"] = as_layer([with_baseline(run) for run in records(before["runs"])], before["runs"])
-    for layer in names:
+    for layer in layers:
         save_rows(db, layer, before[layer], after[layer])

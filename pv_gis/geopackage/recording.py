@@ -10,18 +10,17 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import OutputError
-from ..register.baselines import Row, as_layer, records
-from ..register.findings import has_users_work
-from ..register.layers import SHIFT_COLUMNS
-from ..register.result import Inspection, Result, Stored
-from ..register.sightings import read_sightings, replace_sightings
-from ..register.surveys import with_baseline
-from ..register.tables import move_own_shapes, update_tables, update_unmapped
-from ..schema import FORMAT_VERSION, LAYERS, MAPPED
-from .access import check_layers, revision
-from .layers import read_rows, save_rows, table_names
-from .migration import prepare
-from .settling import Settled, apply_corrections, set_aside_typed_measurements, settle
+from ..register.decisions import has_users_work
+from ..register.grades import Grader
+from ..register.result import Log, Move, Result, Stored
+from ..register.rows import NEW_FID, Row, as_layer, is_reshaped, records
+from ..register.sightings import replace_sightings
+from ..register.tables import update_tables
+from ..register.unmapped import update_unmapped
+from ..schema import FORMAT_VERSION, GEOMETRY, LAYERS, MAPPED
+from .access import revision
+from .layers import IN_JSON, read_rows, save_rows, table_names, update_rows
+from .settling import Settled, settle, take_in_edits
 from .styles import write_style
 from .transaction import commit
 
@@ -35,76 +34,77 @@ class OvertakenError(OutputError):
 def _join_surveys(db: sqlite3.Connection, numbers: list[int]) -> None:
     """Make one survey of blocks that were inspected apart."""
     for log in ("runs", "observations", "sightings"):
-        db.executemany(f"UPDATE {log} SET survey = ? WHERE survey = ?", [(numbers[0], other) for other in numbers[1:]])  # nosec B608
+        update = f"UPDATE {log} SET survey = ? WHERE survey = ?"  # nosec B608
+        db.executemany(update, [(numbers[0], other) for other in numbers[1:]])
 
 
-def _log(db: sqlite3.Connection, run: Row, inspection: Inspection) -> None:
+def _save_log(db: sqlite3.Connection, run: Row, log: Log) -> None:
     """Replace what the run's survey had logged of the same modules."""
     stamp = {name: run[name] for name in ("survey", "run_id")}
-    new = inspection.observations.assign(**stamp, survey_time=run["survey_time"], finding_id=None)
+    new = log.observations.assign(**stamp, survey_time=run["survey_time"], finding_id=None)
     covered = new["module_key"].tolist()
-    same_modules = "survey = ? AND module_key IN (SELECT value FROM json_each(?))"
+    same_modules = f"survey = ? AND module_key {IN_JSON}"
     old = read_rows(db, "observations", list(new), same_modules, run["survey"], json.dumps(covered))
     fids = pd.Series(old.index).groupby(old["module_key"].to_numpy(int)).last()
-    save_rows(db, "observations", old, new.set_axis(fids.reindex(covered, fill_value=-1)))
+    save_rows(db, "observations", old, new.set_axis(fids.reindex(covered, fill_value=NEW_FID)))
 
-    sighted = Counter(key for (key,) in db.execute("SELECT finding_key FROM sightings"))
-    findings = read_rows(db, "findings")
-    protected = {
-        row["finding_key"] for row in records(findings) if sighted[row["finding_key"]] == 1 and has_users_work(row)
-    }
-    log = read_rows(db, "sightings", None, "survey = ?", run["survey"])
-    sightings = replace_sightings(
-        read_sightings(log), [row | stamp for row in inspection.sightings], covered, protected
-    )
-    save_rows(db, "sightings", log, as_layer([row | {"members": json.dumps(row["members"])} for row in sightings], log))
-    for fid, pictures in inspection.drawn_pictures.items():
-        db.execute(
-            "UPDATE findings SET thermal_picture = coalesce(?, thermal_picture), rgb_picture = coalesce(?, rgb_picture)"
-            " WHERE rowid = ?",
-            (pictures["thermal_picture"], pictures["rgb_picture"], fid),
-        )
+    # Without its only sighting, a finding that a person worked on would count as resolved.
+    times_sighted = Counter(key for (key,) in db.execute("SELECT finding_key FROM sightings"))
+    worked_on = [row["finding_key"] for row in records(read_rows(db, "findings")) if has_users_work(row)]
+    protected = {key for key in worked_on if times_sighted[key] == 1}
+    old = read_rows(db, "sightings", None, "survey = ?", run["survey"])
+    sightings = replace_sightings(records(old), [row | stamp for row in log.sightings], set(covered), protected)
+    save_rows(db, "sightings", old, as_layer(sightings, old))
+
+
+def _move_drawn_shapes(db: sqlite3.Connection, layer: str, move: Move) -> None:
+    """Move the shapes that a person drew. The product's own are made again from their modules."""
+    rows = read_rows(db, layer, ["baseline", GEOMETRY])
+    is_drawn = [is_reshaped(row) for row in records(rows)]
+    moved = rows.copy()
+    moved.loc[is_drawn, GEOMETRY] = move.apply(rows.geometry.loc[is_drawn])
+    update_rows(db, layer, rows, moved)
 
 
 def _save_layout(db: sqlite3.Connection, stored: Stored, result: Result) -> None:
-    save_rows(db, "panels", stored.panels, result.panels)
-    save_rows(db, MAPPED, stored.mapped, result.mapped)
-    shifts = result.inspection.rgb_shifts_m if result.inspection else pd.DataFrame(columns=SHIFT_COLUMNS)
-    save_rows(
-        db, "tables", stored.tables, update_tables(move_own_shapes(stored.tables, result.move), result.panels, shifts)
-    )
-    unmapped = read_rows(db, "unmapped")
-    save_rows(db, "unmapped", unmapped, update_unmapped(unmapped, result.unmapped, result.ground, result.move))
-    if "findings" in table_names(db):
-        findings = read_rows(db, "findings", ["baseline", "geometry"])
-        save_rows(db, "findings", findings, move_own_shapes(findings, result.move))
-        dropped = "DELETE FROM observations WHERE module_key IN (SELECT value FROM json_each(?))"
-        db.execute(dropped, (json.dumps(result.dropped),))
+    update_rows(db, "panels", stored.panels, result.panels)
+    update_rows(db, MAPPED, stored.mapped, result.mapped)
+    for layer in {"panels", MAPPED, "observations"}.intersection(table_names(db)):
+        db.execute(f"DELETE FROM {layer} WHERE module_key {IN_JSON}", (json.dumps(result.dropped),))  # nosec B608
+    for layer in {"tables", "findings"}.intersection(table_names(db)):
+        _move_drawn_shapes(db, layer, result.move)
+    tables, unmapped = read_rows(db, "tables"), read_rows(db, "unmapped")
+    save_rows(db, "tables", tables, update_tables(tables, result.panels, result.rgb_shifts_m))
+    save_rows(db, "unmapped", unmapped, update_unmapped(unmapped, result))
 
 
 def _record(db: sqlite3.Connection, stored: Stored, result: Result) -> Settled:
     if revision(db) != stored.revision:
         raise OvertakenError(f"{stored.path} keeps changing during this run. Run again when others have finished.")
-    check_layers(db, stored.path, OutputError)
-    prepare(db, stored.version, stored.panels.crs, inspected=result.inspection is not None)
-    if "observations" in table_names(db):
-        set_aside_typed_measurements(db)
-    apply_corrections(db, stored.path)
+    take_in_edits(db, stored.path, stored.panels.crs, inspected=bool(result.logs))
+    if stored.version == 1:  # This notes what each verdict was about, before the run changes that.
+        settle(db, stored.path)
     _save_layout(db, stored, result)
-    if result.inspection:
+    if result.logs:
         _join_surveys(db, stored.survey.known)
-        _log(db, result.run, result.inspection)
-    no_runs = read_rows(db, "runs", None, "0")
-    save_rows(db, "runs", no_runs, as_layer([with_baseline(result.run)], no_runs))
+    for run, log in result.logs:
+        _save_log(db, run, log)
+    for fid, pictures in result.drawn_pictures.items():
+        db.execute(
+            "UPDATE findings SET thermal_picture = coalesce(:thermal_picture, thermal_picture),"
+            " rgb_picture = coalesce(:rgb_picture, rgb_picture) WHERE rowid = :fid",
+            pictures | {"fid": fid},
+        )
+    update_rows(db, "runs", pd.DataFrame(), as_layer([result.run], pd.DataFrame()))
     settled = settle(db, stored.path)
-    for layer in (layer for layer in LAYERS if layer in table_names(db) and layer != MAPPED):
-        write_style(db, layer, settled.standard, settled.run["module_watts"])
+    for layer in LAYERS:
+        if layer in table_names(db) and layer != MAPPED:
+            write_style(db, layer, Grader(settled.standard, settled.run["module_watts"]))
     return settled
 
 
 def record_run(output: Path, stored: Stored, result: Result) -> Settled:
     """Store all of a run or none. A new `output` starts as a copy of the register, and an old one is backed up."""
     backup = FORMAT_1_BACKUP if 0 < stored.version < FORMAT_VERSION else BACKUP
-    return commit(
-        output, lambda db: _record(db, stored, result), None if stored.path == output else stored.path, backup
-    )
+    source = None if stored.path == output else stored.path
+    return commit(output, lambda db: _record(db, stored, result), source, backup)

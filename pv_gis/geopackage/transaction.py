@@ -37,7 +37,7 @@ _CAUSES = {
 
 @contextmanager
 def explained(path: Path, error_type: type[OutputError | LayerError]) -> Iterator[None]:
-    """Turns SQLite's and the system's errors into one that names the file, the cause and the remedy."""
+    """Turn SQLite's and the system's errors into one that names the file, the cause and the remedy."""
     try:
         with explained_os_errors(path, error_type):
             yield
@@ -55,7 +55,7 @@ def explained(path: Path, error_type: type[OutputError | LayerError]) -> Iterato
 
 
 def connect(path: Path, wait_s: float) -> closing[sqlite3.Connection]:
-    """A connection that begins no transaction by itself. Closing it undoes an unfinished one."""
+    """Open a connection that begins no transaction by itself. Closing it undoes an unfinished one."""
     db = sqlite3.connect(path, timeout=wait_s, isolation_level=None)
     add_spatial_functions(db)
     return closing(db)
@@ -69,7 +69,7 @@ def _work_in_memory(db: sqlite3.Connection) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One consistent view of a file."""
+    """Open one consistent view of a file."""
     if not path.is_file():
         raise LayerError(f"{path} does not exist. Give a GeoPackage that PV Inspection wrote.")
     with explained(path, LayerError), connect(path, LOCK_WAIT_S) as db:
@@ -80,7 +80,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def working_copy(path: Path | None) -> Iterator[sqlite3.Connection]:
-    """A copy of a file that can be changed and is then thrown away. It is empty without a `path`."""
+    """Open a copy of a file that can be changed and is then thrown away. It is empty without a `path`."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "copy.gpkg")
         with explained(path or copy, LayerError), connect(copy, 0) as db:
@@ -99,7 +99,7 @@ def _copy_into(db: sqlite3.Connection, source: Path) -> None:
 
 
 def _remove_abandoned_drafts(path: Path) -> None:
-    """A draft that can be locked has no writer any more: its run was killed."""
+    """Delete the drafts of runs that were killed. One that can be locked has no writer any more."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
         try:
             with connect(draft, 0) as db:

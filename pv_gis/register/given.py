@@ -19,13 +19,13 @@ SAME_MODULE_M = 0.1
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """Whole numbers read as 7, not 7.0, and blanks as missing."""
+    """Convert to text, with whole numbers as 7, not 7.0, and blanks as missing."""
     text = column.convert_dtypes().astype("string").str.strip()
     return text.mask(text == "")
 
 
 def _own_ids(own: pd.DataFrame) -> pd.Series | None:
-    """Named after the column that they come from."""
+    """Find the given modules' ids, if they have any. The series has the name of their column."""
     spelling = {name.lower(): name for name in own}
     for name in ID_COLUMNS:
         if name in spelling:
@@ -38,7 +38,7 @@ def _own_ids(own: pd.DataFrame) -> pd.Series | None:
 
 
 def distinct(modules: Modules, own: pd.DataFrame) -> np.ndarray:
-    """False for each copy that lies on another module, as a drawing's hatch does on its outline. A named one stays."""
+    """Mark False each copy that lies on another module, as a hatch does on its outline. A named one stays."""
     pairs = KDTree(modules.centres, balanced_tree=False).query_pairs(SAME_MODULE_M, output_type="ndarray")
     kept = np.ones(len(modules), dtype=bool)
     if len(pairs):
@@ -49,18 +49,20 @@ def distinct(modules: Modules, own: pd.DataFrame) -> np.ndarray:
 
 
 def naming_notes(own: pd.DataFrame) -> list[str]:
-    """Where the given modules' ids come from, unless that goes without saying."""
+    """Say where the given modules' ids come from, unless that goes without saying."""
     ids = _own_ids(own)
     if ids is None:
         return []
-    notes = [f"The given modules are named by their column `{ids.name}`."] * (str(ids.name).lower() != "panel_id")
+    notes = []
+    if str(ids.name).lower() != "panel_id":
+        notes.append(f"The given modules are named by their column `{ids.name}`.")
     if repeated := as_text(own[ids.name]).count() - ids.count():
         notes.append(f"Given modules with the `{ids.name}` of an earlier one: {repeated:,}. They are named by address.")
     return notes
 
 
 def _not_adopted(own: pd.DataFrame, adopted: pd.DataFrame) -> pd.DataFrame:
-    """The given columns that say something more than `adopted` does, under names that are not the product's."""
+    """Keep the given columns that say something more than `adopted` does, under names that are not the product's."""
     ours = (*LAYERS["panels"], GEOMETRY, "fid", "geom")
     clashing = [name for name in own if name.lower() in ours]
     if RESULT_COLUMNS.issubset(own.columns.str.lower()):
@@ -74,7 +76,7 @@ def _not_adopted(own: pd.DataFrame, adopted: pd.DataFrame) -> pd.DataFrame:
 
 
 def offered_columns(own: pd.DataFrame) -> pd.DataFrame:
-    """The ids, addresses, wiring and further columns of given modules. An earlier run's measurements are left out."""
+    """Collect the ids, addresses, wiring and further columns of given modules, but no earlier run's measurements."""
     own = own.reset_index(drop=True)
     columns = {name.lower(): own[name] for name in own}
     adopted = pd.DataFrame({name: as_text(columns[name]) for name in WIRING if name in columns}, own.index)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..schema import MISSING, NEW, NOT_OBSERVED, PERSISTING, PRESENT, RESOLVED, WORSE
-from .baselines import Row, parsed
+from .rows import Row, parsed
 from .sightings import link
 
 # One fault reads this much warmer or cooler from flight to flight, with the wind and where the pixels fall.
@@ -51,7 +51,7 @@ def _mostly(conditions: Iterable[bool]) -> bool:
 
 
 def _looks_the_same(key: int, then: _View, now: _View, stands_out: float) -> bool:
-    """Whether a module stands out alike in two surveys, whichever side of a threshold each put it."""
+    """Tell whether a module stands out alike in two surveys, whichever side of a threshold each put it."""
     both = [view.modules.get(key, {}) for view in (then, now)]
     if any(row.get(name) is None for row in both for name in (*EXCESS, "usual_excess")):
         return False
@@ -111,7 +111,7 @@ def _looks_sound_in_rgb(sighting: Row, now: _View) -> bool:
 
 
 def _not_listed(track: Track, then: _View, now: _View) -> Track:
-    """What a survey says of an open fault that it doesn't list. Each sensor can clear only what it showed."""
+    """Judge what a survey says of an open fault that it doesn't list. Each sensor can clear only what it showed."""
     latest = track.latest
     if latest["detected_class"] == MISSING:
         is_back = _mostly(now.modules.get(key, {}).get("presence") == PRESENT for key in latest["members"])
@@ -124,7 +124,7 @@ def _not_listed(track: Track, then: _View, now: _View) -> Track:
 
 
 def _continued(track: Track, sighting: Row, now: _View) -> Row:
-    """A sighting, with what its survey had no view of: the rest of a string, or damage that shows in RGB."""
+    """Add to a sighting what its survey had no view of: the rest of a string, or damage that shows in RGB."""
     earlier = track.latest
     unseen = [key for key in earlier["members"] if not now.seen_well(key)]
     latest = sighting | {"members": list(dict.fromkeys([*sighting["members"], *unseen]))}
@@ -135,7 +135,7 @@ def _continued(track: Track, sighting: Row, now: _View) -> Row:
 
 
 def _advance(tracks: list[Track], sightings: list[Row], views: dict[int, _View], survey: int) -> list[Track]:
-    """The tracks that were open before a survey, and its new ones, as they stand after it."""
+    """Update the tracks that were open before a survey, and start those of its new sightings."""
     now, before = views[survey], [view for number, view in views.items() if number != survey]
     links, after = link([track.latest for track in tracks], sightings), []
     for position, sighting in enumerate(sightings):
@@ -163,21 +163,22 @@ def replay(last_runs: dict[int, Row], runs: list[Row], sightings: list[Row], obs
 
     Each sighting needs a `loss_share`, and `observations` all rows of the sightings' modules.
     """
-    modules, listed, models = defaultdict(dict), defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
+    modules: dict[int, dict[int, Row]] = defaultdict(dict)
+    listed: dict[int, list[Row]] = defaultdict(list)
+    checksums: dict[int, dict[str, str]] = defaultdict(dict)
     for row in observations:
         modules[row["survey"]][row["module_key"]] = row
     for run in runs:
-        models[run["survey"]] |= {role: model["sha256"] for role, model in parsed(run["models"], {}).items()}
+        checksums[run["survey"]] |= {role: model["sha256"] for role, model in parsed(run["models"], {}).items()}
     for sighting in sightings:
-        listed[sighting["survey"]].append(sighting | {"rgb_method": models[sighting["survey"]].get("faults")})
+        listed[sighting["survey"]].append(sighting | {"rgb_method": checksums[sighting["survey"]].get("faults")})
 
     views: dict[int, _View] = {}
     tracks: list[Track] = []
     for survey, run in last_runs.items():
-        method = (run["product_version"], models[survey].get("detector"), models[survey].get("thermal"))
-        views[survey] = _View(modules[survey], method, models[survey].get("faults"))
+        rgb_method = checksums[survey].pop("faults", None)
+        views[survey] = _View(modules[survey], (run["product_version"], checksums[survey]), rgb_method)
         closed = [replace(track, resolved_earlier=True) for track in tracks if track.history == RESOLVED]
-        tracks = closed + _advance(
-            [track for track in tracks if track.history != RESOLVED], listed[survey], views, survey
-        )
+        still_open = [track for track in tracks if track.history != RESOLVED]
+        tracks = closed + _advance(still_open, listed[survey], views, survey)
     return tracks

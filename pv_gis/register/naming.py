@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from ..geometry.modules import Modules
-from .layers import panel_ids, table_ids, unused
 
 COUNTED = ["tier", "col"]
 # Further than any two modules of one table lie apart.
 _TABLES_APART_M = 1e5
 
 
+def _padded(numbers: Any, digits: int) -> np.ndarray:
+    distinct, index = np.unique(np.asarray(numbers, dtype=int), return_inverse=True)
+    return np.array([f"{number:0{digits}}" for number in distinct], dtype=object)[index]
+
+
+def table_ids(numbers: Any) -> np.ndarray:
+    """Make ids such as T012, wide enough to sort in order."""
+    return "T" + _padded(numbers, max(3, len(str(np.max(numbers, initial=0)))))
+
+
+def panel_ids(table_id: Any, tier: Any, col: Any) -> np.ndarray:
+    """Make ids such as T012-2-07: table, tier and column."""
+    return np.asarray(table_id, dtype=object) + "-" + _padded(tier, 1) + "-" + _padded(col, 2)
+
+
+def unused(ids: pd.Series, taken: pd.Series) -> pd.Series:
+    """Add a "+" to each id until it is neither taken nor doubled."""
+    while (clash := ids.isin(taken) | ids.duplicated()).any():
+        ids = ids.mask(clash, ids + "+")
+    return ids
+
+
 def _nearest_in_table(modules: Modules, is_guide: np.ndarray) -> np.ndarray:
-    """For each module, the nearest guide on its table, or itself where there is none."""
+    """Find for each module the nearest guide on its table, or the module itself where there is none."""
     rows = np.arange(len(modules))
     guide = rows.copy()
     if is_guide.any() and not is_guide.all():
@@ -25,6 +48,7 @@ def _nearest_in_table(modules: Modules, is_guide: np.ndarray) -> np.ndarray:
 
 
 def _table_ids(table_id: pd.Series, modules: Modules, taken: pd.Series) -> np.ndarray:
+    """Give each module the `table_id` of its nearest neighbour, and number new tables on from the highest."""
     ids = table_id.to_numpy(object, na_value=None)[_nearest_in_table(modules, table_id.notna().to_numpy())]
     is_new = pd.isna(ids)
     numbers = pd.Series([*taken.unique(), *table_id.unique()], dtype="string").str.extract(r"^T(\d{1,9})")[0].dropna()
@@ -34,6 +58,7 @@ def _table_ids(table_id: pd.Series, modules: Modules, taken: pd.Series) -> np.nd
 
 
 def _tiers_and_cols(known: pd.DataFrame, modules: Modules) -> pd.DataFrame:
+    """Fill in `tier` and `col` by counting on from the nearest module that has them."""
     now = pd.DataFrame({"tier": modules.tier, "col": modules.col}, known.index, dtype=float)
     guide = _nearest_in_table(modules, known.notna().all(axis=1).to_numpy())
     # A table near the angle at which counting changes direction may be counted from its other end this time.

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cached_property
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 
 from ..geometry.frame import LONLAT, reproject
 from ..schema import ADDRESS, GEOMETRY, PLACE, WIRING
-from .baselines import Row
+from .rows import Row, is_reshaped, remember, typed_over
 
 # The outline of a group clears its modules by this share of their size, about 5 cm, which joins its tiers.
 CLEARANCE = 0.035
+# A rough outline brushes the neighbours, and a small mark covers little of its module. So a module is under a drawn
+# shape if they have this share of the smaller one in common.
+UNDER_SHARE = 0.5
 
 
 class Places:
@@ -23,70 +24,83 @@ class Places:
 
     def __init__(self, panels: gpd.GeoDataFrame) -> None:
         keys = panels["module_key"].mask(panels["module_key"].duplicated())
-        self.keys = pd.Index(np.where(keys.isna(), -panels.index, keys.fillna(0)).astype(int))
+        self.keys = np.where(keys.isna(), -panels.index, keys.fillna(0)).astype(int)
+        self._row_of = {key: row for row, key in enumerate(self.keys.tolist())}
         self._panels = panels
-        self._cells = {name: panels[name].to_numpy(object, na_value=None) for name in (*ADDRESS, *WIRING, "lat", "lon")}
-        self._shapes = panels.geometry.to_numpy()
+        columns = (*ADDRESS, *WIRING, "lat", "lon", GEOMETRY)
+        self._cells = {name: panels[name].to_numpy(object, na_value=None) for name in columns}
 
-    @cached_property
-    def existing(self) -> set[int]:
-        return set(self.keys.tolist())
+    def existing(self, members: list[int]) -> list[int]:
+        return [key for key in members if key in self._row_of]
 
-    def under(self, finding: Row, panel_id: str | None) -> list[int]:
-        """The modules of a drawn finding: the one that a person named, or else those that it is drawn over."""
-        if panel_id and (named := self.keys[self._cells["panel_id"] == panel_id].tolist()):
-            return named[:1]
-        if finding[GEOMETRY] is None:
+    def _modules(self, members: list[int]) -> list[Row]:
+        return [{name: cells[self._row_of[key]] for name, cells in self._cells.items()} for key in members]
+
+    def first_id(self, members: list[int]) -> str:
+        return min(str(module["panel_id"]) for module in self._modules(members))
+
+    def _under(self, shapes: list[shapely.Geometry | None]) -> list[list[int]]:
+        drawn = shapely.make_valid(np.array(shapes, object))
+        which, rows = self._panels.sindex.query(drawn, predicate="intersects", sort=True)
+        drawn, touched = drawn[which], shapely.make_valid(self._cells[GEOMETRY][rows])
+        smaller_area = np.minimum(shapely.area(drawn), shapely.area(touched))
+        is_under = shapely.area(shapely.intersection(drawn, touched)) >= UNDER_SHARE * smaller_area
+        members: list[list[int]] = [[] for _ in shapes]
+        for position, key in zip(which[is_under], self.keys[rows[is_under]].tolist(), strict=True):
+            members[position].append(key)
+        return members
+
+    def of_drawn(self, findings: list[Row]) -> list[list[int]]:
+        """Find the modules of drawn findings: the one that a person named, or else those under the shape.
+
+        The form fills in an address from the shape. That says no more than the shape, and becomes the product's.
+        """
+        if not findings:
             return []
-        shape = shapely.make_valid(finding[GEOMETRY])
-        rows = self._panels.sindex.query(shape, predicate="intersects", sort=True)
-        touched = shapely.make_valid(self._shapes[rows])
-        # A rough outline brushes the neighbours, and a small mark covers little of its module.
-        inside = shapely.area(shapely.intersection(shape, touched)) >= 0.5 * np.minimum(
-            shapely.area(touched), shape.area
-        )
-        return self.keys[rows[inside]].tolist()
+        key_of = dict(zip(self._cells["panel_id"], self.keys.tolist(), strict=True))
+        found = []
+        for row, under in zip(findings, self._under([row[GEOMETRY] for row in findings]), strict=True):
+            members = under if is_reshaped(row) else self.existing(row["members"])
+            address = self._address(members)
+            remember(row, [name for name, value in address.items() if row[name] == value])
+            is_named = typed_over(row, ["panel_id"]) and row["panel_id"] in key_of
+            found.append([key_of[row["panel_id"]]] if is_named else members)
+        return found
 
-    def describe(self, members: list[int], drawn: shapely.Geometry | None = None) -> Row:
-        """The `PLACE` columns and the outline of a finding on these modules. Without any, it lies as `drawn`."""
+    def _address(self, members: list[int]) -> Row:
         if not members:
-            return dict.fromkeys(PLACE) | self._position(drawn)
-        modules = [
-            {name: cells[row] for name, cells in self._cells.items()} | {GEOMETRY: self._shapes[row]}
-            for row in map(self.keys.get_loc, members)
-        ]
+            return dict.fromkeys(PLACE)
+        modules = self._modules(members)
         modules.sort(key=lambda module: (str(module["table_id"]), module["tier"] or 0, module["col"] or 0))
-        first, last = modules[0], modules[-1]
-        place = {name: first[name] for name in ("table_id", "lat", "lon")} | {"modules": len(modules)}
+        first, last, tables = modules[0], modules[-1], len({module["table_id"] for module in modules})
+        address = {name: first[name] for name in ("table_id", "lat", "lon")} | {"modules": len(modules)}
         for name in WIRING:
             names = {module[name] for module in modules} - {None}
-            place[name] = names.pop() if len(names) == 1 else None
+            address[name] = names.pop() if len(names) == 1 else None
         if len(modules) == 1:
-            return place | {"panel_id": first["panel_id"], "extent": None, "tables": None, GEOMETRY: first[GEOMETRY]}
-        tables = len({module["table_id"] for module in modules})
+            return address | {"panel_id": first["panel_id"], "extent": None, "tables": None}
         extent = f"{first['panel_id']} to {last['panel_id']}"
         if tables > 1:
             extent = f"{tables} tables, {first['table_id']} to {last['table_id']}"
-        return place | {"panel_id": None, "extent": extent, "tables": tables, GEOMETRY: _outline(modules)}
+        return address | {"panel_id": None, "extent": extent, "tables": tables}
 
-    def first_id(self, members: list[int]) -> str:
-        return str(min(str(self._cells["panel_id"][self.keys.get_loc(key)]) for key in members))
-
-    def _position(self, shape: shapely.Geometry | None) -> Row:
-        crs = self._panels.crs
-        if shape is None or crs is None or crs.geodetic_crs is None:
-            return {}
-        lon, lat = reproject(shapely.get_coordinates(shape.centroid), crs, LONLAT)[0].round(8).tolist()
-        return {"lon": lon, "lat": lat} if np.isfinite(lon) else {}
+    def describe(self, members: list[int], drawn: shapely.Geometry | None = None) -> Row:
+        """Work out the `PLACE` columns and the outline of a finding on these modules. Without any, it is as `drawn`."""
+        address, crs = self._address(members), self._panels.crs
+        if members:
+            return address | {GEOMETRY: _outline(self._modules(members))}
+        if drawn is not None and crs.geodetic_crs is not None:
+            lon, lat = reproject(shapely.get_coordinates(drawn.centroid), crs, LONLAT)[0].round(8).tolist()
+            address |= {"lon": lon, "lat": lat} if np.isfinite(lon) else {}
+        return address
 
 
 def _outline(modules: list[Row]) -> shapely.Geometry | None:
+    shapes = [module[GEOMETRY] for module in modules if module[GEOMETRY] is not None]
+    if len(shapes) < 2:
+        return shapes[0] if shapes else None
     tiers = defaultdict(list)
     for module in modules:
-        if module[GEOMETRY] is not None:
-            tiers[module["table_id"], module["tier"]].append(module[GEOMETRY])
-    if not tiers:
-        return None
-    hulls = shapely.convex_hull([shapely.geometrycollections(shapes) for shapes in tiers.values()])
-    clearance = CLEARANCE * np.sqrt(next(iter(tiers.values()))[0].area)
-    return shapely.union_all(shapely.buffer(hulls, clearance, join_style="mitre"))
+        tiers[module["table_id"], module["tier"]].append(module[GEOMETRY])
+    hulls = shapely.convex_hull([shapely.geometrycollections(tier) for tier in tiers.values()])
+    return shapely.union_all(shapely.buffer(hulls, CLEARANCE * np.sqrt(shapes[0].area), join_style="mitre"))

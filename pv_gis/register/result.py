@@ -12,7 +12,8 @@ from geopandas import GeoDataFrame, GeoSeries
 from scipy.spatial import KDTree
 
 from ..geometry.frame import Frame
-from .baselines import Row
+from ..geometry.modules import Modules
+from .rows import Row
 from .surveys import Survey
 
 
@@ -30,47 +31,44 @@ class Stored:
     tables: GeoDataFrame
     findings: GeoDataFrame  # without the pictures
     sighted: pd.DataFrame  # `module_key`, `survey`, `confidence` and `looks_bare` of each module present in a survey
-    seen_in_rgb: pd.DataFrame  # the RGB classes that this flight's earlier runs gave, by `module_key`
+    seen_in_rgb: pd.DataFrame  # the RGB classes that this flight's earlier runs gave, with `module_key`
 
 
 @dataclass(frozen=True)
 class Move:
-    """How far the register moves to lie on a new flight: by `moves_m` at each of its modules' `centres`."""
+    """A move between the register and a flight: by `moves_m` at each of the modules' `centres`."""
 
     frame: Frame
     centres: np.ndarray
     moves_m: np.ndarray
 
-    def apply_in_metres(self, shapes: np.ndarray) -> np.ndarray:
-        """Move each shape as its nearest module moves."""
-        if not self.moves_m.any() or not len(shapes):
-            return shapes
-        middles = np.nan_to_num(shapely.bounds(shapes).reshape(-1, 2, 2).mean(axis=1))
-        nearest = KDTree(self.centres, balanced_tree=False).query(middles)[1]
-        moves_m = np.repeat(self.moves_m[nearest], shapely.get_num_coordinates(shapes), axis=0)
-        return shapely.transform(shapes, lambda xy: xy + moves_m)
-
-    def apply(self, shapes: GeoSeries) -> np.ndarray:
-        """The same for shapes in any coordinate system."""
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return how far each of these points in metres moves: as far as its nearest module."""
         if not self.moves_m.any():
-            return shapes.to_numpy()
-        moved = self.apply_in_metres(self.frame.geometries_in(shapes))
-        return shapely.transform(moved, lambda xy: self.frame.to_crs(xy, shapes.crs))
+            return np.zeros_like(points)
+        return self.moves_m[KDTree(self.centres, balanced_tree=False).query(np.nan_to_num(points))[1]]
+
+    def apply(self, shapes: GeoSeries) -> GeoSeries:
+        """Move each shape, in any coordinate system, as its middle moves."""
+        if not self.moves_m.any():
+            return shapes
+        frame, crs = self.frame, shapes.crs
+        middles = frame.from_crs(shapes.bounds.to_numpy().reshape(-1, 2, 2).mean(axis=1), crs)
+        moves_m = np.repeat(self.at(middles), shapes.count_coordinates(), axis=0)
+        return shapes.transform(lambda xy: frame.to_crs(frame.from_crs(xy, crs) + moves_m, crs))
 
 
 @dataclass(frozen=True)
-class Inspection:
-    """What one run saw. It replaces its survey's log of the same modules."""
+class Log:
+    """What a run saw. It replaces what its survey had logged of the same modules."""
 
     observations: pd.DataFrame
     sightings: list[Row]
-    rgb_shifts_m: pd.DataFrame  # by `table_id`
-    drawn_pictures: dict[int, Row] = field(default_factory=dict)  # by the `fid` of a finding that a person drew
 
 
 @dataclass(frozen=True)
 class Result:
-    """`panels` and `mapped` are the `Stored` layers as they are to be, with a `fid` of -1 for new rows."""
+    """`panels` and `mapped` are the rows of the `Stored` layers as they are to be, with `NEW_FID` for new ones."""
 
     run: Row
     panels: GeoDataFrame
@@ -79,5 +77,17 @@ class Result:
     move: Move
     ground: shapely.Geometry  # what this run covered, in the register's metres, like `unmapped`
     unmapped: np.ndarray
-    inspection: Inspection | None  # None after `detect`
     notes: list[str]
+    # The rest stays empty after `detect`.
+    logs: list[tuple[Row, Log]] = field(default_factory=list)  # each with the run that saw it
+    rgb_shifts_m: dict[str, Row] = field(default_factory=dict)  # by `table_id`
+    drawn_pictures: dict[int, Row] = field(default_factory=dict)  # by the `fid` of a finding that a person drew
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A run's result without its inspection, and the modules to inspect. Row i of `panels` is module i."""
+
+    result: Result
+    modules: Modules
+    panels: GeoDataFrame

@@ -5,7 +5,6 @@ A sighting is a finding as one survey saw it: its evidence, and its `members`, t
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..schema import EVIDENCE, MISSING
+from ..schema import EVIDENCE, MISSING, PICTURES
 from ..thermal.standard import Standard
-from .baselines import Row, records
+from .rows import FID, NEW_FID, Row, records
 
 # What a string's fault can look like, in whole or in part.
 EVEN_WARMTH = ("warm_string", "warm_module", "patchwork")
@@ -60,15 +59,16 @@ def link(earlier: Sequence[Row], later: Sequence[Row]) -> Links:
     return links
 
 
-def read_sightings(layer: pd.DataFrame) -> list[Row]:
-    return [row | {"members": json.loads(row["members"])} for row in records(layer)]
-
-
 def sightings_of(findings: pd.DataFrame, panels: pd.DataFrame) -> list[Row]:
-    """The sightings of a run, from its findings and the `finding_id` and `module_key` of its modules."""
+    """List the sightings of a run, from its findings and the `finding_id` and `module_key` of its modules."""
     members = panels.groupby("finding_id")["module_key"].agg(list)
     rows = records(findings.reindex(columns=EVIDENCE).set_axis(findings["finding_id"]))
-    return [row | {"members": list(map(int, members[row["fid"]]))} for row in rows]
+    return [row | {"members": list(map(int, members[row[FID]]))} for row in rows]
+
+
+def missing_sightings(keys: pd.Series) -> list[Row]:
+    missing = dict.fromkeys([*EVIDENCE, *PICTURES]) | {"source": "history", "detected_class": MISSING}
+    return [missing | {"members": [key]} for key in keys.tolist()]
 
 
 def with_usual_excess(observations: pd.DataFrame) -> pd.DataFrame:
@@ -77,28 +77,26 @@ def with_usual_excess(observations: pd.DataFrame) -> pd.DataFrame:
     return observations.assign(usual_excess=excess.groupby(observations["block"].fillna(0)).transform("median"))
 
 
-def replace_sightings(
-    old: list[Row], new: list[Row], covered: Collection[int], protected: Collection[int]
-) -> list[Row]:
-    """A survey's sightings after a run that `covered` these modules. Each new one takes over its forerunner's finding.
+def replace_sightings(old: list[Row], new: list[Row], covered: set[int], protected: Collection[int]) -> list[Row]:
+    """List a survey's sightings after a run that `covered` these modules.
 
-    The sighting of a `protected` finding, by its key, stays even if this run doesn't find it.
+    Each new one takes over its forerunner's row and finding. That of a `protected` finding, by its key, stays even if
+    this run doesn't find it.
     """
-    covered = set(covered)
     touched = [row for row in old if not covered.isdisjoint(row["members"])]
-    links, new = link(touched, new), [row | {"fid": -1} for row in new]
-    for now, then in links.heirs.items():
-        new[now] |= {"fid": touched[then]["fid"], "finding_key": touched[then]["finding_key"]}
-        new[now]["rgb_picture"] = new[now]["rgb_picture"] or touched[then]["rgb_picture"]
-        # A string can reach beyond the ground of this run.
-        new[now]["members"] = new[now]["members"] + [key for key in touched[then]["members"] if key not in covered]
     kept = [row for row in old if covered.isdisjoint(row["members"])]
-    for position in sorted(set(range(len(touched))) - set(links.heirs.values())):
-        row = touched[position]
-        if row["finding_key"] in protected and position not in links.related:
+    links, new = link(touched, new), [row | {FID: NEW_FID} for row in new]
+    heir_of = {then: new[now] for now, then in links.heirs.items()}
+    for position, row in enumerate(touched):
+        # A string can reach beyond the ground of this run.
+        beyond = [key for key in row["members"] if key not in covered]
+        if heir := heir_of.get(position):
+            heir |= {FID: row[FID], "finding_key": row["finding_key"], "members": heir["members"] + beyond}
+            heir["rgb_picture"] = heir["rgb_picture"] or row["rgb_picture"]
+        elif row["finding_key"] in protected and position not in links.related:
             kept.append(row)
-        elif rest := [key for key in row["members"] if key not in covered]:
-            kept.append(row | {"members": rest})
+        elif beyond:
+            kept.append(row | {"members": beyond})
     return kept + new
 
 

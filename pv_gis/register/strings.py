@@ -39,7 +39,7 @@ MAX_RIVALS, MAX_LISTED = 12, 20
 def name_strings(
     path: Path, frame: Frame, modules: Modules, footprint: shapely.Geometry
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`inverter` and `string_id` for each addressed module, None where the drawing doesn't say; and notes."""
+    """Give each addressed module an `inverter` and a `string_id`, or None. Also returns notes for the summary."""
     drawing = read_polygons(path, frame)
     shapes = drawing.geometry.to_numpy()
     names = _names(path, pd.DataFrame(drawing.drop(columns=drawing.geometry.name)), shapely.area(shapes))
@@ -80,13 +80,13 @@ def name_strings(
 
 
 def _column(table: pd.DataFrame, patterns: Sequence[str]) -> pd.Series | None:
-    """The first column with such a name that holds anything."""
+    """Find the first column with such a name that holds anything."""
     matching = (name for pattern in patterns for name in table if re.fullmatch(pattern, name, re.IGNORECASE))
     return next((table[name] for name in matching if table[name].notna().any()), None)
 
 
 def _names(path: Path, table: pd.DataFrame, area_m2: np.ndarray) -> pd.DataFrame:
-    """Each polygon's `inverter` and `string_id`, from the columns' names, else the names' form, else its size."""
+    """Read each polygon's `inverter` and `string_id`, from the columns' names, else the names' form, else its size."""
     table = table.drop(columns=[name for name in table if name.lower() in CAD_COLUMNS]).apply(as_text)
     inverter, string = _column(table, INVERTER_COLUMNS), _column(table, STRING_COLUMNS)
     nothing = pd.Series(pd.NA, table.index, "string")
@@ -107,7 +107,7 @@ def _names(path: Path, table: pd.DataFrame, area_m2: np.ndarray) -> pd.DataFrame
 
 
 def _owners(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The smallest shape that holds each point, or -1."""
+    """Find the smallest shape that holds each point, or -1."""
     owner, order = np.full(len(points), -1), np.argsort(points[:, 0])
     x, y = points[order].T
     bounds = shapely.bounds(shapes).reshape(-1, 4)

@@ -14,7 +14,8 @@ from ..errors import LayerError, OptionError
 from ..modelfile import checksum
 from ..options import DetectOptions, InspectOptions, flight_time
 from ..schema import FLIGHT_SETTINGS, FORMAT_VERSION, PLANT_SETTINGS
-from .baselines import Row, baseline_of, parsed
+from ..thermal.standard import parse_standard
+from .rows import Row, changed, parsed, remember
 
 Checksums = Sequence[Sequence[str]]  # for each raster, all those by which it may be known
 SETTINGS = (*PLANT_SETTINGS, *FLIGHT_SETTINGS, "irradiance")
@@ -27,7 +28,11 @@ class Survey:
     number: int
     known: list[int]  # the register's surveys of this flight: none if it is new, several if this run joins blocks
     earlier: list[int]  # those flown before it
-    is_latest: bool
+    later: list[int]
+
+    @property
+    def is_latest(self) -> bool:
+        return not self.later
 
 
 def _date(run: Row) -> datetime | None:
@@ -38,7 +43,7 @@ def _date(run: Row) -> datetime | None:
 
 
 def last_runs(runs: list[Row]) -> dict[int, Row]:
-    """Each survey's last run, the oldest flight first. An undated one follows all that were entered before it."""
+    """Map each survey to its last run, the oldest flight first. An undated one follows those entered before it."""
     last = {run["survey"]: run for run in runs if run["survey"]}
     rank, newest = {}, datetime.min
     for survey in sorted(last):
@@ -52,13 +57,13 @@ def checksums(run: Row) -> list[str]:
 
 
 def _runs_of(runs: list[Row], rasters: Checksums) -> list[Row]:
-    """The runs that had any of these rasters."""
+    """List the runs that had any of these rasters."""
     wanted = {word for words in rasters for word in words}
     return [run for run in runs if not wanted.isdisjoint(checksums(run))]
 
 
 def irradiance_of(run: Row) -> list[float]:
-    """A run's irradiance for each thermal raster, or one for all. A person may have typed `850` or `850, 790`."""
+    """Read a run's irradiance: one value for all thermal rasters, or one for each. A person may type `850, 790`."""
     values = parsed(f"[{str(run['irradiance'] or '').strip('[] ')}]", [None])
     if not all(isinstance(value, int | float) and value > 0 for value in values):
         raise OptionError(f"The irradiance {run['irradiance']!r} is not a list of W/m².")
@@ -80,41 +85,40 @@ def identify(runs: list[Row], rasters: Checksums, survey_time: str | None, path:
     others = [run for run in runs if run["survey"] not in known]
     survey_time = survey_time or next(iter(dated.values()), None)
     order = list(last_runs([*others, {"survey": number, "survey_time": survey_time}]))
-    return Survey(number, known, order[: order.index(number)], order[-1] == number)
-
-
-def with_corrections(runs: list[Row], path: Path) -> list[Row]:
-    """The runs, with each setting that a person corrected passed on to the later runs of the plant or the flight."""
-    corrected = [dict(run) for run in runs]
-    for position, run in enumerate(runs):
-        baseline = baseline_of(run)
-        for name in (name for name in SETTINGS if name in baseline and run[name] != baseline[name]):
-            _check_correction(run, name, path)
-            for later in corrected[position:]:
-                same_flight = (
-                    later["flight"] == run["flight"] if name == "irradiance" else later["survey"] == run["survey"]
-                )
-                if name in PLANT_SETTINGS or same_flight:
-                    later[name] = run[name]
-    return [with_baseline(run) for run in corrected]
+    return Survey(number, known, order[: order.index(number)], order[order.index(number) + 1 :])
 
 
 def _check_correction(run: Row, name: str, path: Path) -> None:
     try:
-        if name == "irradiance" and len(irradiance_of(run)) not in (0, 1, len(checksums(run))):
-            raise OptionError("It needs one value, or one for each thermal raster.")
-        if name not in ("irradiance", "standard"):
+        if name == "irradiance":
+            if len(irradiance_of(run)) not in (0, 1, len(checksums(run))):
+                raise OptionError("It needs one value, or one for each thermal raster.")
+        elif name != "standard":
             InspectOptions(thermal=(Path(),), **{name: run[name]})
+        elif run[name]:
+            parse_standard(run[name], Path(name))
     except OptionError as error:
         raise LayerError(f"Correct `{name}` of run {run['run_id']} in the table `runs` of {path}. {error}") from error
 
 
-def with_baseline(run: Row) -> Row:
-    return run | {"baseline": json.dumps({name: run.get(name) for name in SETTINGS})}
+def with_corrections(runs: list[Row], path: Path) -> list[Row]:
+    """Pass each setting that a person corrected in a run on to the later runs of the plant or the flight."""
+    corrected: list[Row] = [run | {"baseline": {}} for run in runs]
+    for position, run in enumerate(runs):
+        for name in changed(run, run["baseline"].keys() & SETTINGS):
+            _check_correction(run, name, path)
+            # A list of irradiances is for the rasters of one run.
+            scope = "flight" if name == "irradiance" else "survey"
+            for later in corrected[position:]:
+                if name in PLANT_SETTINGS or later[scope] == run[scope]:
+                    later[name] = run[name]
+    for run in corrected:
+        remember(run, SETTINGS)
+    return corrected
 
 
 def standing_settings(runs: list[Row], survey: Survey, thermal: Sequence[Path], rasters: Checksums) -> Row:
-    """The settings that hold for a run unless it is given others."""
+    """Collect the settings that hold for a run unless it is given others."""
     of_flight = [run for run in runs if run["survey"] in survey.known]
     settings = {name: runs[-1][name] if runs else None for name in PLANT_SETTINGS}
     for last in last_runs(of_flight).values():
@@ -126,23 +130,22 @@ def standing_settings(runs: list[Row], survey: Survey, thermal: Sequence[Path], 
 
 
 def _standing_irradiance(of_flight: list[Row], raster: Path, words: Sequence[str]) -> float | None:
-    """That of the last run of this raster, or else the last that was given for a whole run of the flight."""
+    """Look up that of the last run of this raster, or else the last that was given for a whole run of the flight."""
     own = _runs_of(of_flight, [words])
     for run in reversed(own or of_flight):
         values = irradiance_of(run)
         if len(values) == 1:
             return values[0]
         # Format 1 sorted its checksums, so only the files' names tell their order.
-        for name, word, value in zip(
-            parsed(run["inputs"], {}).get("thermal", []), checksums(run), values, strict=False
-        ):
-            if word in words if run["format_version"] > 1 else name == raster.name:
+        names = checksums(run) if run["format_version"] > 1 else parsed(run["inputs"], {}).get("thermal", [])
+        for name, value in zip(names, values, strict=False):
+            if name in (*words, raster.name):
                 return value
     return None
 
 
 def standing_unit(runs: list[Row], rasters: Checksums) -> str | None:
-    """The --unit that the last run of these pixels had."""
+    """Look up the --unit that the last run of these pixels had."""
     own = _runs_of(runs, rasters)
     return parsed(own[-1]["options"], {}).get("unit") if own else None
 

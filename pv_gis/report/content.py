@@ -15,17 +15,15 @@ from geopandas import GeoDataFrame
 
 from ..errors import LayerError, OutputError
 from ..geometry.frame import Frame
-from ..geopackage.access import FIRST_WAIT_S, check_layers, format_of
+from ..geopackage.access import FIRST_WAIT_S, format_of
 from ..geopackage.layers import crs_of, read_rows, table_names
-from ..geopackage.migration import prepare
-from ..geopackage.settling import Settled, set_aside_typed_measurements, settle
+from ..geopackage.settling import Settled, settle, take_in_edits
 from ..geopackage.transaction import commit, working_copy
-from ..register.baselines import Row, as_layer
 from ..register.decisions import class_in_force, counts, verdict_in_force
-from ..schema import COLUMNS, FORMAT_VERSION, GEOMETRY, LAYERS, MISSING, PRESENT
+from ..register.rows import Row, as_layer
+from ..schema import BOOKKEEPING, COLUMNS, FORMAT_VERSION, GEOMETRY, LAYERS, MISSING, PRESENT
 from ..thermal.standard import Standard
 
-BOOKKEEPING = ["module_key", "finding_key", "baseline", "grades"]
 _DTYPES = {"REAL": float, "INTEGER": "Int64"}
 
 
@@ -62,12 +60,14 @@ class Register:
 def findings_in_force(settled: Settled) -> pd.DataFrame:
     """The findings with the verdict and class that count, and `counts` for whether they are in the totals."""
     rows = [
-        row | {"verdict": verdict_in_force(row), "class": class_in_force(row), "counts": counts(row)}
+        {name: value for name, value in row.items() if name not in BOOKKEEPING}
+        | {"verdict": verdict_in_force(row), "class": class_in_force(row), "counts": counts(row)}
         for row in settled.findings or []
     ]
-    findings = as_layer(rows, pd.DataFrame(columns=[*LAYERS["findings"], "counts"])).reset_index(drop=True)
-    dtypes = {name: _DTYPES.get(COLUMNS[name].sql_type, object) for name in LAYERS["findings"]}
-    return findings.astype(dtypes | {"counts": bool}).drop(columns=BOOKKEEPING, errors="ignore")
+    names = [name for name in LAYERS["findings"] if name not in BOOKKEEPING]
+    findings = as_layer(rows, pd.DataFrame(columns=[*names, "counts"])).reset_index(drop=True)
+    dtypes = {name: _DTYPES.get(COLUMNS[name].sql_type, object) for name in names}
+    return findings.astype(dtypes | {"counts": bool})
 
 
 def unmapped_share(panels: GeoDataFrame, unmapped: GeoDataFrame) -> float:
@@ -78,9 +78,7 @@ def unmapped_share(panels: GeoDataFrame, unmapped: GeoDataFrame) -> float:
 
 
 def _settle(db: sqlite3.Connection, path: Path) -> Settled:
-    check_layers(db, path, LayerError)
-    prepare(db, format_of(db, path, LayerError), None, inspected=True)
-    set_aside_typed_measurements(db)
+    take_in_edits(db, path, None, inspected=True)
     return settle(db, path)
 
 
@@ -96,7 +94,7 @@ def read_register(path: Path, all_columns: bool = False) -> Register:
         if "findings" not in table_names(db):
             raise LayerError(f"{path} has no layer `findings`. Give a GeoPackage that `pv-gis inspect` wrote.")
         settled, is_stale = _settle(db, path), db.total_changes > 0
-        panels = (read_rows(db, "panels") if all_columns else settled.panels).drop(columns=BOOKKEEPING, errors="ignore")
+        panels = (read_rows(db, "panels") if all_columns else settled.panels).drop(columns="module_key")
         tables, crs = read_rows(db, "tables"), crs_of(db, "findings")
     if is_stale and version == FORMAT_VERSION:
         with suppress(OutputError):  # The report is right all the same, and the next run updates the file.

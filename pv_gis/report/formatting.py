@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..geopackage import symbols
+from .. import schema
 
-SEVERITIES = dict([*symbols.SEVERITIES.items(), (None, "Not graded")])
+SEVERITIES = dict([*schema.SEVERITIES.items(), (None, "Not graded")])
 _TITLES = {"multi_hot_spot": "Several hot spots", "missing": "Missing module", "not_observed": "Not observed"}
 _CAUSES = {"cell_multi": "several cells", "diode_multi": "several diodes", "thin_film_multi": "thin-film spots"}
 # XML can't hold these, not even escaped.

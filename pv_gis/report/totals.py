@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from ..jobs import Summary
-from ..schema import DRAWN
+from ..schema import DRAWN, SEVERITIES
 
 SPOTS = ("hot_spot", "multi_hot_spot")
 
@@ -58,6 +58,9 @@ def summarise_findings(facts: pd.DataFrame) -> Summary:
     if outgrown := int(facts["needs_review"].isin([True]).sum()):
         counts["needs_review"] = outgrown
         lines.append(f"To review again, since they have grown or got graver: {outgrown:,}.")
+    is_no_coa = facts["coa_override"].notna() & ~facts["coa_override"].isin(SEVERITIES)
+    if unusable := facts.loc[is_no_coa | (facts["loss_kw_override"] < 0), "finding_id"].tolist():
+        lines.append(f"Overrides need a CoA from 1 to 3 and a loss from 0. Not used for: {', '.join(unusable)}.")
     if warning := spots_without_temperatures(facts):
         lines.append(warning)
     lost, doubtful = losses(facts), int(awaits_monitoring(facts).sum())

@@ -3,6 +3,7 @@ import pytest
 
 from pv_gis.findings.grading import grade
 from pv_gis.report.totals import summarise_findings
+from pv_gis.schema import OVERRIDES
 from pv_gis.thermal.standard import SHIPPED, load_standard, parse_standard
 
 SWITCH_OFF = "Switch the string off"
@@ -45,7 +46,7 @@ def test_an_older_table_inherits_new_classes_and_safety_limits():
 
 def summary_of(*rows):
     columns = ["class", "thermal_class", "detected_class", "source", "verdict", "maybe_seam", "delta_t_k", "modules"]
-    findings = pd.DataFrame(rows).reindex(columns=[*columns, "needs_review"])
+    findings = pd.DataFrame(rows).reindex(columns=[*columns, "needs_review", "finding_id", *OVERRIDES.values()])
     return summarise_findings(findings.join(grade(findings, load_standard(), 500)))
 
 

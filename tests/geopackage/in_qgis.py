@@ -11,6 +11,7 @@ from qgis.core import (
     QgsExpressionContextUtils,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
+    QgsProject,
     QgsRectangle,
     QgsVectorLayer,
     QgsVectorLayerUtils,
@@ -54,6 +55,7 @@ def main(path, raster):
     application.initQgis()
     QgsGui.editorWidgetRegistry().initEditors()
     findings, panels, tables = (QgsVectorLayer(f"{path}|layername={name}") for name in ("findings", "panels", "tables"))
+    QgsProject.instance().addMapLayers([findings, panels, tables])
     runs = QgsVectorLayer(f"{path}|layername=runs")
     fids = {row["finding_id"][:6]: row.id() for row in findings.getFeatures()}
     spot = findings.getFeature(fids["F-T001"]).geometry().centroid().asPoint()
@@ -83,6 +85,11 @@ def main(path, raster):
     module = next(panels.getFeatures("panel_id = 'T003-1-07'")).geometry()
     drawn = QgsVectorLayerUtils.createFeature(findings, module, {findings.fields().indexOf("class"): "warm_module"})
     findings.addFeature(drawn)
+    pair = module.combine(next(panels.getFeatures("panel_id = 'T003-1-08'")).geometry()).convexHull()
+    seen["drawn addresses"] = [
+        [row[name] or None for name in ("panel_id", "table_id")]
+        for row in (drawn, QgsVectorLayerUtils.createFeature(findings, pair))
+    ]
     run_again(path, raster)
     seen["saved"] = findings.commitChanges()
     seen["saved grades"] = findings.getFeature(fids["F-T004"])["coa"]

@@ -26,6 +26,7 @@ from flights import (
     validate,
     write_shapes,
 )
+from osgeo import gdal
 from pyproj import CRS
 
 from pv_gis import detect_panels
@@ -96,6 +97,15 @@ def test_a_register_that_was_reprojected_stays_in_its_coordinate_system(next_jun
     modules = panels(plant)
     assert modules.crs == "EPSG:4326" and "drawn" not in set(modules["origin"])
     assert modules.to_crs(32633).geometry["T001-1-04"].hausdorff_distance(findings(plant).geometry[SPOT]) < 0.001
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:32634"])
+def test_a_whole_file_that_was_reprojected_stays_where_it_is(june, plant, crs):
+    gdal.VectorTranslate(str(path := plant.with_name("other.gpkg")), str(plant), dstSRS=crs).Close()
+    before = panels(path).to_crs(32633)
+    assert inspect(june, path).counts["findings"] == 3
+    assert panels(path).crs == crs and "drawn" not in set(panels(path)["origin"])
+    assert panels(path).to_crs(32633).hausdorff_distance(before).max() < 0.01
 
 
 def test_the_spatial_index_follows_the_modules_onto_a_new_flight(next_june, plant):

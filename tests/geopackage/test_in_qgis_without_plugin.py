@@ -20,7 +20,7 @@ from flights import (
     validate,
 )
 
-from pv_gis.geopackage.symbols import THERMAL_COLOURS
+from pv_gis.geopackage.styles import THERMAL_COLOURS
 
 HERE = Path(__file__).parent
 # Machado, Oliveira and Fernandes (2009), full severity, for linear RGB.
@@ -68,6 +68,10 @@ def test_the_form_shows_the_grades_as_soon_as_the_class_changes(session):
     assert seen["grades in the form"] == [3, "Shock risk: replace the module."] and seen["saved grades"] == 3
     assert findings(path).loc[SUBSTRING, ["coa", "action"]].tolist() == seen["grades in the form"]
     assert findings(path).drop(SPOT)[["coa_override", "loss_kw_override", "action_override"]].isna().all(axis=None)
+
+
+def test_a_drawn_finding_has_its_address_as_soon_as_it_is_drawn(session):
+    assert session[1]["drawn addresses"] == [["T003-1-07", "T003"], [None, "T003"]]
 
 
 def test_runs_and_edits_interleave_while_qgis_has_the_file_open(session):

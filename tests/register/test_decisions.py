@@ -201,3 +201,31 @@ def test_previous_starts_a_copy_which_later_runs_continue(next_june, plant):
     validate(path)
     with pytest.raises(OutputError, match="no continuation"):
         inspect(next_june, plant, previous=path)
+
+
+def test_an_override_that_can_be_no_grade_stays_in_sight_and_does_not_count(june, plant):
+    before = reported(plant)[0]
+    judge(plant, SUBSTRING, coa_override=7, loss_kw_override=-2)
+    summary = inspect(june, plant)
+    assert f"Not used for: {SUBSTRING}." in " ".join(summary.lines) and summary.counts["loss_kw"] == before["loss_kw"]
+    assert findings(plant).loc[SUBSTRING, ["coa", "coa_override", "loss_kw_override"]].tolist() == [2, 7, -2]
+
+
+def test_a_name_that_is_typed_a_second_time_stays_with_its_first_owner(june, plant):
+    judge(plant, STRING, finding_id=SPOT)
+    edit(plant, "UPDATE panels SET panel_id = 'T003-1-03' WHERE panel_id = 'T003-1-02'")
+    inspect(june, plant)
+    assert findings(plant)["class"][[SPOT, SPOT + "+"]].tolist() == ["hot_spot", "warm_string"]
+    assert panels(plant)["col"][["T003-1-03", "T003-1-03+"]].tolist() == [3, 2]
+
+
+def test_the_address_that_the_form_filled_in_follows_the_shape_and_a_typed_one_does_not(plant):
+    draw(plant, "findings", outline("T003-1-07"), finding_id="form", panel_id="T003-1-07", table_id="T003")
+    draw(plant, "findings", outline("T003-1-07"), finding_id="typed", panel_id="T003-2-07")
+    reported(plant)
+    for name in ("form", "typed"):
+        draw(plant, "findings", outline("T001-1-01"), f"finding_id = '{name}'")
+    assert reported(plant)[1].loc[["form", "typed"], ["panel_id", "table_id"]].to_numpy().tolist() == [
+        ["T001-1-01", "T001"],
+        ["T003-2-07", "T003"],
+    ]

@@ -11,6 +11,7 @@ from flights import (
     SPOT,
     SUBSTRING,
     findings,
+    fly,
     ids_of,
     inspect,
     opened,
@@ -87,6 +88,12 @@ def test_it_migrates_with_nothing_lost(format_1, flights):
 
     backup = format_1.with_name("plant.gpkg.format1.bak").rename(format_1.with_name("backup.gpkg"))
     assert stored(backup, "findings").equals(old_findings) and stored(backup, "panels").equals(old_panels)
+
+
+def test_a_verdict_of_format_1_is_outgrown_by_the_flight_that_upgrades_the_file(format_1):
+    fire = fly(format_1.with_name("3.tif"), {"T001-1-04": ("hot_spot", 90)}, seed=3)
+    inspect(fire, format_1, irradiance=900)
+    assert findings(format_1).loc[SPOT, ["verdict", "needs_review", "coa"]].tolist() == ["rejected", True, 3]
 
 
 def test_it_migrates_while_another_program_has_it_open(format_1):

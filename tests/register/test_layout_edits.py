@@ -118,6 +118,14 @@ def test_modules_that_the_detector_loses_are_measured_and_only_a_bare_place_is_m
     assert findings(plant)["history"][[SUBSTRING, "M-T001-2-12"]].tolist() == ["persisting", "new"]
 
 
+def test_a_module_that_the_later_flight_did_not_map_is_not_missing(june, next_june, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        detector_that(patch, misses=["T003-1-05"], shift_m=(2, -1))
+        inspect(next_june, path := tmp_path / "plant.gpkg", survey_time="2025-06-21")
+    inspect(june, path, survey_time="2024-06-21")
+    assert panels(path).query("presence != 'present'")["presence"].to_dict() == {"T003-1-05": "not_observed"}
+
+
 def washed_out(source, path):
     """Grey, with the ground white and the modules within a few levels of it."""
     with rasterio.open(source) as raster:

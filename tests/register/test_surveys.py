@@ -237,3 +237,23 @@ def test_the_date_of_another_survey_is_refused_for_known_pixels(next_june, plant
     with pytest.raises(OptionError, match="2024-06-21 and 2025-06-21"):
         inspect(next_june, plant, survey_time="2024-06-21")
     assert plant.read_bytes() == before
+
+
+def test_a_table_of_thresholds_that_is_none_is_named_with_its_run(plant):
+    edit(plant, "UPDATE runs SET standard = 'IEC'")
+    with pytest.raises(LayerError, match="Correct `standard` of run 1"):
+        reported(plant)
+
+
+@pytest.mark.parametrize("order", [(2024, 2025, 2026), (2026, 2025, 2024), (2026, 2024, 2025, 2024)], ids=str)
+def test_a_module_that_is_gone_is_missing_in_whatever_order_the_flights_are_entered(june, tmp_path, order):
+    gone, path = ["T001-2-12", "T003-1-05"], tmp_path / "plant.gpkg"
+    rasters = {
+        2024: june,
+        2025: fly(tmp_path / "2025.tif", removed=gone[:1], shift_m=(1, 2), seed=2),
+        2026: fly(tmp_path / "2026.tif", removed=gone, shift_m=(-2, 1), seed=3),
+    }
+    for year in order:
+        inspect(rasters[year], path, survey_time=f"{year}-06-21")
+    assert panels(path).query("presence != 'present'")["presence"].to_dict() == dict.fromkeys(gone, "missing")
+    assert open_findings(path)["history"].to_dict() == {"M-T001-2-12": "persisting", "M-T003-1-05": "new"}
