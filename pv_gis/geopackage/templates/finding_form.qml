@@ -14,7 +14,7 @@
 <mapTip enabled="1">{{ card }}</mapTip>
 
 {% set tabs = {
-  "Check": ["verdict", "class", "status", "note", "coa", "loss_kw", "action", "needs_review"]
+  "Check": ["verdict", "class", "coa", "loss_kw", "status", "note", "action", "needs_review"]
     + columns | reject("in", ours) | list,
   "Your grades": schema.OVERRIDES.values() | list,
   "Location": ["finding_id"] + schema.PLACE | list,
