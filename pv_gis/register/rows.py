@@ -25,10 +25,10 @@ _JSON_TYPES = {"baseline": dict, "members": list}
 
 
 def parsed(text: Any, default: Any) -> Any:
-    """Parse JSON of the same type as `default`, or else return `default`: a person may have typed over it."""
+    """Parse a cell if it is text. Returns `default` for anything but its type: a person may have typed over it."""
     try:
-        value = json.loads(text)
-    except (TypeError, ValueError):
+        value = json.loads(text) if isinstance(text, str) else text
+    except ValueError:
         return default
     return value if isinstance(value, type(default)) else default
 
