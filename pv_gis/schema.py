@@ -58,6 +58,7 @@ COLUMNS = {
     "detected_fault_class": Column("TEXT", "RGB class as detected"),
     "rgb_unchecked": Column("TEXT", "RGB classes too fine to see"),
     "usual_excess": Column("REAL", "Usual excess in the flight block", 4),
+    "usual_t_c": Column("REAL", "Usual temperature in the flight block (°C)", 2),
     "looks_bare": Column("BOOLEAN", "Looks like bare ground"),
     "area_m2": Column("REAL", "Area (m²)", 1),
     # Tables
@@ -166,7 +167,7 @@ LAYERS = {
     "unmapped": ("area_m2",),
     "observations": (
         *("survey", "run_id", "survey_time", "panel_id", "presence", "confidence", "block", *MEASURED, "finding_id"),
-        *("usual_excess", "rgb_unchecked", "looks_bare", "module_key"),
+        *("usual_excess", "usual_t_c", "rgb_unchecked", "looks_bare", "module_key"),
     ),
     "sightings": ("survey", "run_id", *EVIDENCE, *PICTURES, "members", "finding_key"),
     "runs": (

@@ -27,10 +27,10 @@ def _rgb_lines(panels: pd.DataFrame) -> list[str]:
 
 
 def history_notes(settled: Settled) -> list[str]:
-    """What changed since the survey before the latest."""
+    """Say what changed since the survey before the latest."""
     listed = [row for row in settled.findings or [] if not row["resolved_earlier"] and not row["part_of"]]
     listed = [row for row in listed if verdict_in_force(row) != "rejected"]
-    if settled.surveys < 2 or not listed:
+    if len(settled.surveys) < 2 or not listed:
         return []
     counts = Counter(row["history"] for row in listed)
     states = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in HISTORY if state in counts)
@@ -38,6 +38,11 @@ def history_notes(settled: Settled) -> list[str]:
     compared = [row for row in listed if row["history"] in (PERSISTING, WORSE)]
     if any(row["delta_t_k"] is not None and row["delta_t_norm_k"] is None for row in compared):
         notes.append("Without --irradiance, ΔT is compared as measured, and more sun can make a finding look worse.")
+    if counts[NOT_OBSERVED] and len({run["product_version"] for run in settled.surveys}) > 1:
+        notes.append(
+            "Another release inspected an earlier flight. What only that one listed stays open unless it has cooled: "
+            "run that flight again to compare like with like."
+        )
     return notes
 
 

@@ -35,7 +35,7 @@ class Settled:
     """A register whose layers agree. `run` is the latest survey's last, with the plant's present settings."""
 
     run: Row
-    surveys: int
+    surveys: list[Row]  # each one's last run, the oldest flight first
     standard: Standard
     panels: gpd.GeoDataFrame  # only the columns that findings and totals need
     unmapped: gpd.GeoDataFrame
@@ -151,4 +151,4 @@ def settle(db: sqlite3.Connection, path: Path) -> Settled:
     if "findings" in table_names(db):
         findings = _settle_findings(db, runs, panels, Grader(standard, runs[-1]["module_watts"]))
     latest = next(reversed(surveys.values()), runs[-1]) | {name: runs[-1][name] for name in PLANT_SETTINGS}
-    return Settled(latest, len(surveys), standard, panels, read_rows(db, "unmapped"), findings)
+    return Settled(latest, list(surveys.values()), standard, panels, read_rows(db, "unmapped"), findings)

@@ -14,6 +14,9 @@ from .sightings import link
 WORSE_SHARE, WORSE_K = 0.25, 1.5
 # A module stands out from this many times what is usual in its flight block.
 STANDS_OUT = 1.5
+# Across a change of method, a fault has changed only if its modules' temperature did, by this share of its ΔT.
+# Two methods read one peak up to 2 K apart, with how finely they sample it.
+REAL_CHANGE_SHARE, REAL_CHANGE_K = 0.5, 2.5
 # A string carries one current, so a few modules under glint don't hide that it is back.
 SEEN_SHARE = 0.8
 EXCESS = ("spot_excess", "area_excess")
@@ -50,12 +53,12 @@ def _mostly(conditions: Iterable[bool]) -> bool:
     return sum(held) >= SEEN_SHARE * len(held)
 
 
-def _looks_the_same(key: int, then: _View, now: _View, stands_out: float) -> bool:
+def _looks_the_same(key: int, then: _View, now: _View) -> bool:
     """Tell whether a module stands out alike in two surveys, whichever side of a threshold each put it."""
     both = [view.modules.get(key, {}) for view in (then, now)]
     if any(row.get(name) is None for row in both for name in (*EXCESS, "usual_excess")):
         return False
-    if any(max(row[name] for name in EXCESS) <= stands_out * row["usual_excess"] for row in both):
+    if any(max(row[name] for name in EXCESS) <= STANDS_OUT * row["usual_excess"] for row in both):
         return False
     # Rasters without temperatures each have their own scale.
     in_kelvin = all(row["t_mean_c"] is not None for row in both)
@@ -63,8 +66,17 @@ def _looks_the_same(key: int, then: _View, now: _View, stands_out: float) -> boo
     return max(abs(a - b) for a, b in zip(old, new, strict=True)) < WORSE_SHARE * max(*old, *new)
 
 
-def _is_unchanged(sighting: Row, then: _View, now: _View, stands_out: float = STANDS_OUT) -> bool:
-    return _mostly(_looks_the_same(key, then, now, stands_out) for key in sighting["members"])
+def _is_unchanged(sighting: Row, then: _View, now: _View) -> bool:
+    return _mostly(_looks_the_same(key, then, now) for key in sighting["members"])
+
+
+def _has_warmed(key: int, sighting: Row, then: _View, now: _View) -> bool:
+    """Tell whether a module's hottest point has risen against its flight block, which no method's choices affect."""
+    both = [view.modules.get(key, {}) for view in (then, now)]
+    if any(row.get(name) is None for row in both for name in ("t_max_c", "usual_t_c")):
+        return False
+    old_k, new_k = (row["t_max_c"] - row["usual_t_c"] for row in both)
+    return new_k - old_k > max(REAL_CHANGE_K, REAL_CHANGE_SHARE * (sighting["delta_t_k"] or 0))
 
 
 def is_warmer(then: Row, now: Row) -> bool:
@@ -81,15 +93,15 @@ def loses_more(then: Row, now: Row) -> bool:
 
 
 def _is_worse(earlier: Row, sighting: Row, then: _View, now: _View) -> bool:
-    same_method = then.thermal_method == now.thermal_method
-    gained = [key for key in set(sighting["members"]).difference(earlier["members"]) if then.healthy(key)]
-    gained = [key for key in gained if not _looks_the_same(key, then, now, STANDS_OUT)]
-    if len(gained) > WORSE_SHARE * len(earlier["members"]):
-        return True
-    if not same_method and _is_unchanged(earlier, then, now, stands_out=0):
-        return False
+    def is_real(key: int) -> bool:
+        return then.thermal_method == now.thermal_method or _has_warmed(key, earlier, then, now)
+
+    joined = set(sighting["members"]).difference(earlier["members"])
+    gained = [key for key in joined if then.healthy(key) and not _looks_the_same(key, then, now) and is_real(key)]
+    has_spread = len(gained) > WORSE_SHARE * len(earlier["members"])
     turned_warm = earlier["source"] == "rgb" and sighting["source"] != "rgb"
-    return turned_warm or is_warmer(earlier, sighting) or loses_more(earlier, sighting)
+    is_graver = turned_warm or is_warmer(earlier, sighting) or loses_more(earlier, sighting)
+    return has_spread or (is_graver and any(map(is_real, earlier["members"])))
 
 
 def _thermal_state(sighting: Row, then: _View, now: _View) -> str:
@@ -98,8 +110,8 @@ def _thermal_state(sighting: Row, then: _View, now: _View) -> str:
     if _is_unchanged(sighting, then, now):
         return PERSISTING
     # Another method may merely have stopped listing it.
-    is_doubtful = then.thermal_method != now.thermal_method and _is_unchanged(sighting, then, now, stands_out=0)
-    return NOT_OBSERVED if is_doubtful else RESOLVED
+    has_cooled = _mostly(_has_warmed(key, sighting, then=now, now=then) for key in sighting["members"])
+    return RESOLVED if has_cooled or then.thermal_method == now.thermal_method else NOT_OBSERVED
 
 
 def _looks_sound_in_rgb(sighting: Row, now: _View) -> bool:

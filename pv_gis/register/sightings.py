@@ -72,9 +72,10 @@ def missing_sightings(keys: pd.Series) -> list[Row]:
 
 
 def with_usual_excess(observations: pd.DataFrame) -> pd.DataFrame:
-    """Add how far a module usually stands out in its flight block, which sets the scale of a raster without a unit."""
+    """Add each flight block's usual temperature, and its usual excess, which scales a raster without a unit."""
     excess = observations[["spot_excess", "area_excess"]].astype(float).max(axis=1)
-    return observations.assign(usual_excess=excess.groupby(observations["block"].fillna(0)).transform("median"))
+    usual = pd.DataFrame({"usual_excess": excess, "usual_t_c": observations["t_mean_c"].astype(float)})
+    return observations.assign(**usual.groupby(observations["block"].fillna(0)).transform("median"))
 
 
 def replace_sightings(old: list[Row], new: list[Row], covered: set[int], protected: Collection[int]) -> list[Row]:

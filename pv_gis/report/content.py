@@ -104,5 +104,5 @@ def read_register(path: Path, all_columns: bool = False) -> Register:
     west, south = panels.total_bounds[:2] if len(panels) else (np.nan, np.nan)
     frame = Frame.at(panels.crs, west, south) if np.isfinite(west) else Frame(panels.crs)
     return Register(
-        path, settled.run, settled.surveys, settled.standard, frame, panels, tables, settled.unmapped, findings
+        path, settled.run, len(settled.surveys), settled.standard, frame, panels, tables, settled.unmapped, findings
     )

@@ -1,11 +1,13 @@
 """A register that the first release wrote is reported on as it is, and migrates with nothing lost."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pandas as pd
 import pyogrio
 import pytest
+import rasterio
 from flights import (
     FIELD,
     SPOT,
@@ -94,6 +96,18 @@ def test_a_verdict_of_format_1_is_outgrown_by_the_flight_that_upgrades_the_file(
     fire = fly(format_1.with_name("3.tif"), {"T001-1-04": ("hot_spot", 90)}, seed=3)
     inspect(fire, format_1, irradiance=900)
     assert findings(format_1).loc[SPOT, ["verdict", "needs_review", "coa"]].tolist() == ["rejected", True, 3]
+
+
+def test_the_new_release_alone_resolves_nothing_and_sees_a_repair(format_1):
+    was_open = set(findings(format_1).query("history != 'resolved'").index)
+    with rasterio.open(again := format_1.with_name("2.tif"), "r+") as raster:  # One pixel makes it another flight.
+        raster.write(raster.read(window=((300, 301), (300, 301))) + 1, window=((300, 301), (300, 301)))
+    inspect(again, format_1, irradiance=900)
+    assert set(findings(format_1).query("history in ('resolved', 'worse')").index) & was_open == set()
+
+    repaired = shutil.copy(format_1.with_name("plant.gpkg.format1.bak"), format_1.with_name("repaired.gpkg"))
+    inspect(fly(format_1.with_name("3.tif"), seed=3), repaired, irradiance=900)
+    assert set(findings(repaired)["history"][[SPOT, SUBSTRING, "WO-17"]]) == {"resolved"}
 
 
 def test_it_migrates_while_another_program_has_it_open(format_1):

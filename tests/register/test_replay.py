@@ -10,8 +10,8 @@ from pv_gis.schema import EVIDENCE, LAYERS
 SPOT = {"source": "thermal", "detected_class": "hot_spot", "delta_t_k": 4, "loss_share": 0.01}
 BROKEN_AND_WARM = SPOT | {"source": "both", "fault_class": "glass_breakage"}
 # So faint that it hardly stands out from the other modules.
-FAINT = {"spot_excess": 1.2, "area_excess": 0.5}
-COOL = {"spot_excess": 0.3, "area_excess": 0.2}
+FAINT = {"spot_excess": 1.2, "area_excess": 0.5, "t_max_c": 49}
+COOL = {"spot_excess": 0.3, "area_excess": 0.2, "t_max_c": 46}
 
 
 def track_after(*surveys):
@@ -21,6 +21,7 @@ def track_after(*surveys):
         checksums = {role: {"sha256": checksum} for role, checksum in models.items()}
         runs.append({"survey": number, "product_version": "1", "models": json.dumps(checksums)})
         module = {"survey": number, "module_key": 1, "good_view": True, "t_mean_c": 45, "usual_excess": 1}
+        module["usual_t_c"] = 45
         module["thermal_class"] = sighting["detected_class"] if sighting else "normal"
         observations.append(dict.fromkeys(LAYERS["observations"]) | module | seen)
         if sighting:
@@ -35,7 +36,11 @@ def track_after(*surveys):
         (None, FAINT, "resolved", "not_observed"),
         (SPOT | {"delta_t_k": 8}, FAINT, "worse", "persisting"),
         (None, COOL, "resolved", "resolved"),
-        (SPOT | {"delta_t_k": 30}, {"spot_excess": 25, "area_excess": 3}, "worse", "worse"),
+        (SPOT | {"delta_t_k": 30}, {"spot_excess": 25, "area_excess": 3, "t_max_c": 75}, "worse", "worse"),
+        # Another method measures another excess in the same pixels.
+        (None, COOL | {"t_max_c": 49}, "resolved", "not_observed"),
+        (SPOT | {"delta_t_k": 8}, FAINT | {"spot_excess": 5}, "worse", "persisting"),
+        (None, COOL | {"t_max_c": None}, "resolved", "not_observed"),
     ],
 )
 def test_a_change_of_method_alone_makes_nothing_worse_or_resolved(sighting, seen, same_model, other_model):
