@@ -155,19 +155,22 @@ FLIGHT_SETTINGS = ("inspector", "survey_time", "camera", "wind", "air_temperatur
 BOOKKEEPING = ("module_key", "finding_key", "members", "baseline", "grades", "anchors", "gaps")
 
 MAPPED = "pv_gis_modules"  # every module as the product last left it, those that the user deleted included
-# The columns that each layer always has, in order. Any other column is the user's own.
+# The columns that each layer always has. Any other is the user's own. New ones go last, since scripts count them.
 LAYERS = {
     "panels": (*LAYOUT, *MEASURED, "finding_id", "survey", "detected_fault_class", "module_key"),
     "tables": ("table_id", "modules", "tiers", "cols", "rgb_shift_x_m", "rgb_shift_y_m", "baseline"),
     "findings": (
-        *("finding_id", "class", "coa", "loss_kw", "loss_modules", "action", "needs_review", *TYPED_IN, *PLACE),
-        *(*EVIDENCE, "survey", "history", "resolved_earlier", "part_of", *PICTURES),
+        *("finding_id", "class", "coa", "verdict", "status", "note", "panel_id", "table_id", *WIRING, "extent"),
+        *("modules", "tables", "substrings", "source", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "t_max_c"),
+        *("thermal_cause", "fault_class", "fault_confidence", "detected_class", "maybe_seam", "loss_kw"),
+        *("loss_modules", "action", "history", "resolved_earlier", "lat", "lon", *PICTURES),
+        *("needs_review", *OVERRIDES.values(), "thermal_class", "spot_excess", "survey", "part_of"),
         *("finding_key", "members", "baseline", "grades"),
     ),
     "unmapped": ("area_m2",),
     "observations": (
-        *("survey", "run_id", "survey_time", "panel_id", "presence", "confidence", "block", *MEASURED, "finding_id"),
-        *("usual_excess", "usual_t_c", "rgb_unchecked", "looks_bare", "module_key"),
+        *("survey", "run_id", "survey_time", "panel_id", "presence", *MEASURED, "finding_id"),
+        *("confidence", "block", "usual_excess", "usual_t_c", "rgb_unchecked", "looks_bare", "module_key"),
     ),
     "sightings": ("survey", "run_id", *EVIDENCE, *PICTURES, "members", "finding_key"),
     "runs": (

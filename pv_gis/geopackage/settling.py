@@ -16,7 +16,7 @@ from ..register.findings import ids_by_module, update_findings
 from ..register.grades import Grader
 from ..register.history import replay
 from ..register.places import Places
-from ..register.rows import FID, Row, as_layer, records
+from ..register.rows import FID, Row, as_layer, parsed, records
 from ..register.sightings import renormalised
 from ..register.surveys import irradiance_of, last_runs, with_corrections
 from ..schema import ADDRESS, COLUMNS, GEOMETRY, MEASURED, NOT_OBSERVED, PLANT_SETTINGS, TYPED, WIRING
@@ -94,10 +94,14 @@ def _apply_corrections(db: sqlite3.Connection, path: Path) -> list[Row]:
     layer = read_rows(db, "runs")
     stored = records(layer)
     runs = with_corrections(stored, path)
-    update_rows(db, "runs", layer, as_layer(runs, layer))
     for old, run in zip(stored, runs, strict=True):
         if run["survey"] and old["baseline"].get("irradiance", run["irradiance"]) != run["irradiance"]:
-            _correct_irradiance(db, run, _standard_of(runs[-1], path))
+            standard = _standard_of(runs[-1], path)
+            _correct_irradiance(db, run, standard)
+            outdated = standard.shortfalls(parsed(old["baseline"]["irradiance"], []), gsd_m=0)
+            warnings = [warning for warning in parsed(run["warnings"], []) if warning not in outdated]
+            run["warnings"] = json.dumps(warnings, ensure_ascii=False)
+    update_rows(db, "runs", layer, as_layer(runs, layer))
     return runs
 
 

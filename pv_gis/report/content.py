@@ -58,7 +58,7 @@ class Register:
 
 
 def findings_in_force(settled: Settled) -> pd.DataFrame:
-    """The findings with the verdict and class that count, and `counts` for whether they are in the totals."""
+    """List the findings with the verdict and class that count, and `counts` for whether they are in the totals."""
     rows = [
         {name: value for name, value in row.items() if name not in BOOKKEEPING}
         | {"verdict": verdict_in_force(row), "class": class_in_force(row), "counts": counts(row)}
@@ -71,7 +71,7 @@ def findings_in_force(settled: Settled) -> pd.DataFrame:
 
 
 def unmapped_share(panels: GeoDataFrame, unmapped: GeoDataFrame) -> float:
-    """The share of the module area that could not be mapped."""
+    """Compute the share of the module area that could not be mapped."""
     unmapped_area = shapely.area(unmapped.to_crs(panels.crs).geometry.to_numpy()).sum()
     standing = panels.geometry[~panels["presence"].isin([MISSING])]
     return float(unmapped_area and unmapped_area / (unmapped_area + np.nansum(shapely.area(standing.to_numpy()))))

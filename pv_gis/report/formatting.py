@@ -6,7 +6,6 @@ import re
 from base64 import b64encode
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import schema
@@ -28,30 +27,24 @@ def title(name: Any) -> str:
 
 
 def number(value: float | None, decimals: int = 0) -> str:
-    """With thousands apart, or a dash for what is unknown."""
+    """Write a number with its thousands apart, or a dash for what is unknown."""
     return "–" if value is None or value != value else f"{value:,.{decimals}f}"
 
 
 def plain(value: Any) -> Any:
-    """A number without trailing zeros, and anything else as it is."""
+    """Write a number without trailing zeros, and anything else as it is."""
     return f"{value:g}" if isinstance(value, float) else value
 
 
 def moment(value: Any) -> str:
-    """An ISO time without its T and its seconds, and anything else as it is."""
+    """Write an ISO time without its T and its seconds, and anything else as it is."""
     return re.sub(r"(?<=\d)T(\d\d:\d\d)(:[\d.]+)?", r" \1", str(value)).replace("+00:00", " UTC")
 
 
 def picture(content: Any) -> str:
-    """A picture as an address that holds it."""
+    """Write a picture as a data URL."""
     kind = "png" if bytes(content[:4]) == b"\x89PNG" else "jpeg"
     return f"data:image/{kind};base64,{b64encode(content).decode()}"
-
-
-def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows as plain values, with None for what is empty."""
-    table = pd.DataFrame(table).drop(columns="geometry", errors="ignore").astype(object)
-    return table.where(table.notna(), None).to_dict("records")
 
 
 def _printable(value: Any) -> Any:
@@ -61,7 +54,7 @@ def _printable(value: Any) -> Any:
 
 
 def render(template: str, **facts: Any) -> bytes:
-    """A template of this package, in which every value is escaped."""
+    """Render a template of this package, in which every value is escaped."""
     templates = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..errors import OptionError
+from ..register.rows import Row, parsed, records
+from ..register.surveys import irradiance_of
 from ..schema import HISTORY
 from .content import Register, unmapped_share
-from .formatting import SEVERITIES, records, render, words
+from .formatting import SEVERITIES, render, words
 from .plant_map import draw_map
 from .totals import losses, spots_without_temperatures
 
@@ -21,13 +23,11 @@ MAX_REASONS = 6
 _REMEDY = re.compile(r"(?<=\.) (?:(?!\. ).)*\s--[a-z].*")
 
 
-def _listed(run: dict[str, Any], name: str) -> list[Any]:
-    """A column of `runs` that holds a JSON list, or whatever a person typed over it."""
+def _irradiance(run: Row) -> list[Any]:
     try:
-        value = json.loads(run[name] or "[]")
-    except (TypeError, ValueError):
-        value = run[name]
-    return value if isinstance(value, list) else [value]
+        return irradiance_of(run)
+    except OptionError:  # Format 1 took any text.
+        return [run["irradiance"]]
 
 
 def _totals(findings: pd.DataFrame) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def _totals(findings: pd.DataFrame) -> dict[str, Any]:
 
 
 def _by(findings: pd.DataFrame, column: str) -> list[dict[str, Any]]:
-    """Totals for each value of a column, the largest loss first."""
+    """Sum up the findings for each value of a column, the largest loss first."""
     rows = [
         {"name": name if isinstance(name, str) else None, **_totals(part)}
         for name, part in pd.DataFrame(findings).groupby(column, dropna=False)
@@ -56,7 +56,7 @@ def _by_inverter(register: Register) -> list[dict[str, Any]]:
 
 
 def _rgb_limits(panels: pd.DataFrame) -> list[str]:
-    """The classes that could not be looked for, and why modules have none."""
+    """Say which classes could not be looked for, and why modules have none."""
     noted = panels[panels["fault_note"].notna()]
     notes = noted["fault_note"].astype(str).str.replace("^Possibly .*, but the", "The", regex=True)
     classed = noted["fault_class"].notna()
@@ -68,7 +68,7 @@ def _rgb_limits(panels: pd.DataFrame) -> list[str]:
 
 
 def _limits(register: Register, irradiance: list[Any]) -> list[str]:
-    """What falls short of the standard, what was not checked, and what the run warned of."""
+    """Say what falls short of the standard, what was not checked, and what the run warned of."""
     run, panels, findings = register.run, register.panels, register.open
     values = [value for value in irradiance if isinstance(value, (int, float))]
     limits = register.standard.shortfalls(values, run["gsd_m"] or 0)
@@ -89,14 +89,14 @@ def _limits(register: Register, irradiance: list[Any]) -> list[str]:
         limits.append(f"{area_m2:,.0f} m² look like modules but could not be mapped, and were not inspected.")
     if outgrown := findings["needs_review"].isin([True]).sum():
         limits.append(f"{outgrown:,} of the findings have outgrown their verdict, and count as detected.")
-    warnings = (_REMEDY.sub("", str(warning)) for warning in _listed(run, "warnings"))
+    warnings = (_REMEDY.sub("", str(warning)) for warning in parsed(run["warnings"], []))
     return list(dict.fromkeys([*limits, *_rgb_limits(panels), *warnings]))
 
 
 def render_page(register: Register) -> bytes:
     run, findings = register.run, register.open
     standing = register.panels[~register.panels["presence"].isin(["missing"])]
-    irradiance, totals = _listed(run, "irradiance"), _totals(findings)
+    irradiance, totals = _irradiance(run), _totals(findings)
     surveyed = len(register.panels) or np.nan
     recent = register.kept[~register.kept["resolved_earlier"].isin([True])]
     changes = {state: _totals(recent[recent["history"].isin([state])]) for state in HISTORY}

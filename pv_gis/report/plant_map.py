@@ -22,7 +22,7 @@ def _path(shapes: np.ndarray) -> str:
 
 
 def draw_map(register: Register) -> dict[str, Any] | None:
-    """Tables, the open findings' places, and a scale bar. None if there is nothing to draw."""
+    """Draw the tables, the open findings' places, and a scale bar. None if there is nothing to draw."""
     tables, findings = (register.frame.geometries_in(layer.geometry) for layer in (register.tables, register.open))
     points = shapely.get_coordinates(np.concatenate([tables, findings]))
     if not len(points):

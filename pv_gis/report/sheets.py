@@ -6,8 +6,9 @@ import pandas as pd
 
 from ..errors import OutputError
 from ..files import FORMULA, for_spreadsheets
+from ..register.rows import records
 from .content import Register
-from .formatting import records, render
+from .formatting import render
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -25,12 +26,12 @@ def _csv(table: pd.DataFrame, register: Register) -> bytes:
 
 
 def findings_csv(register: Register) -> bytes:
-    """Every finding that is not rejected, with the user's own columns."""
+    """List every finding that is not rejected, with the user's own columns."""
     return _csv(register.kept, register)
 
 
 def modules_csv(register: Register) -> bytes:
-    """Every module, with what has become of its finding."""
+    """List every module, with what has become of its finding."""
     findings = register.findings.drop_duplicates("finding_id").set_index("finding_id")
     panels = register.panels
     states = {f"finding_{name}": panels["finding_id"].map(findings[name]) for name in ("class", "coa", "verdict")}
@@ -38,7 +39,7 @@ def modules_csv(register: Register) -> bytes:
 
 
 def findings_kml(register: Register) -> bytes:
-    """A placemark for each open finding that has a place."""
+    """Write a placemark for each open finding that has a place."""
     if register.frame.crs.geodetic_crs is None:
         raise OutputError(
             f"{register.path} is not tied to the Earth, so its findings have no place in a KML. Write .html or .csv."

@@ -19,7 +19,7 @@ def by_value(column: pd.Series) -> str:
 
 
 def awaits_monitoring(findings: pd.DataFrame) -> pd.Series:
-    """Which findings may be a seam or a cloud and are not confirmed. Their loss stands beside the total, not in it."""
+    """Tell which findings may be a seam or a cloud and are not confirmed. Their loss stands beside the total."""
     return findings["maybe_seam"].isin([True]) & ~findings["verdict"].isin(["confirmed"])
 
 
@@ -39,7 +39,7 @@ def losses(findings: pd.DataFrame) -> dict[str, float]:
 
 
 def spots_without_temperatures(findings: pd.DataFrame) -> str | None:
-    """The warning that is due where hot spots could not be graded."""
+    """Word the warning that is due where hot spots could not be graded."""
     is_spot = findings["class"].isin(SPOTS) | findings["thermal_class"].isin(SPOTS)
     count = int((is_spot & findings["delta_t_k"].isna() & ~findings["source"].isin([DRAWN])).sum())
     if not count:
@@ -50,7 +50,7 @@ def spots_without_temperatures(findings: pd.DataFrame) -> str | None:
 
 
 def summarise_findings(facts: pd.DataFrame) -> Summary:
-    """Of the findings that count: neither rejected nor resolved."""
+    """Summarise the findings that count: neither rejected nor resolved."""
     counts: dict[str, float] = {"findings": len(facts), "safety_findings": int(facts["coa"].isin([3]).sum())}
     lines = [f"{counted(len(facts), 'finding')}: {by_value(facts['class'])}." if len(facts) else "No findings."]
     if counts["safety_findings"]:

@@ -26,6 +26,7 @@ from flights import (
 )
 
 from pv_gis.errors import OutputError
+from pv_gis.report import write_report
 
 
 def test_a_rejected_string_does_not_hide_the_tables_that_fail_around_it(tmp_path):
@@ -36,6 +37,9 @@ def test_a_rejected_string_does_not_hide_the_tables_that_fail_around_it(tmp_path
     off = {f"T{table:03}": ("warm_string", 5) for table in (4, 5, 6, 7, 8, 9, 11)}
     counts = inspect(fly(tmp_path / "2.tif", off, field, seed=2), path).counts
     assert counts["loss_kw"] + counts.get("possible_loss_kw", 0) == pytest.approx(7 * 24 * 0.4)
+    edit(path, "UPDATE sightings SET maybe_seam = 1")
+    write_report(path, page := tmp_path / "report.html")
+    assert "+ 67.20 if confirmed" in page.read_text("utf-8"), "a class's loss of 0.00 would mislead"
     grown = findings(path).query("verdict == 'rejected'")
     assert grown[["needs_review", "history"]].to_numpy().tolist() == [[True, "worse"]]
 

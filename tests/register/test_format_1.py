@@ -30,7 +30,9 @@ def test_it_is_reported_on_as_its_own_release_did_and_stays_unchanged(format_1):
     before = format_1.read_bytes()
     then = pd.read_csv(format_1.with_name("findings.csv"), index_col="finding_id")
     then["history"] = then["history"].fillna("new")  # A drawn finding had none.
-    pd.testing.assert_frame_equal(reported(format_1)[1][GRADED], then[GRADED], check_like=True)
+    now = reported(format_1)[1]
+    pd.testing.assert_frame_equal(now[GRADED], then[GRADED], check_like=True)
+    assert list(now.loc[:, :"lon"]) == list(then.loc[:, :"lon"]), "its columns keep their order"
     assert format_1.read_bytes() == before and not list(format_1.parent.glob("*.bak"))
 
 

@@ -1,5 +1,6 @@
 """Which flight a run belongs to, the order of flights, and the settings that stay."""
 
+import re
 import threading
 
 import numpy as np
@@ -212,6 +213,13 @@ def test_correcting_a_setting_in_any_run_regrades_as_a_rerun_would(june, plant, 
         (panels, ["delta_t_norm_k", "irradiance_w_m2"]),
     ):
         np.testing.assert_allclose(layer(plant)[columns], layer(fresh)[columns], atol=0.03)
+
+
+def test_the_report_warns_of_the_irradiance_as_it_was_corrected_for_each_block(blocks, tmp_path):
+    inspect(blocks, path := tmp_path / "plant.gpkg", irradiance=(85, 900))
+    edit(path, "UPDATE runs SET irradiance = '850, 500'")
+    assert main(["report", str(path), "-o", str(page := tmp_path / "report.html")]) == 0
+    assert re.findall(r"block (\d), (\d+) W/m², is below", page.read_text("utf-8")) == [("2", "500")]
 
 
 def test_correcting_a_date_puts_the_surveys_in_order(plant, tmp_path):
