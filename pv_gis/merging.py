@@ -145,7 +145,7 @@ def merge_flight(flight: Flight, stored: Stored, run: Row, options: DetectOption
     else:
         to_register, own, ground = Move(frame, centres + moves_m, -moves_m), own.moved(-typical_m), shapely.Polygon()
     panels, mapped, in_run = lay_out(stored, known, matched, offered, move, to_register)
-    gaps = note_gaps(matched.modules, in_run["module_key"].to_numpy(), look)
+    gaps = note_gaps(matched.modules, in_run["module_key"].to_numpy(), look) if run["job"] == "inspect" else None
 
     result = Result(
         run=run | _placement_columns(register, own, stored, flight) | {"gaps": gaps},

@@ -16,8 +16,8 @@ from ..files import check_folder
 from ..register.result import Stored
 from ..register.rows import Row, records
 from ..register.surveys import Checksums, identify, with_corrections
-from ..schema import ADDRESS, FORMAT_VERSION, GEOMETRY, LAYERS, MAPPED, MEASURED, PICTURES, PRESENT, SEEN_IN_RGB, WIRING
-from .layers import CHUNK_ROWS, IN_JSON, column_types, crs_of, quoted, read_rows, table_names
+from ..schema import ADDRESS, FORMAT_VERSION, LAYERS, MAPPED, MEASURED, PICTURES, PRESENT, SEEN_IN_RGB, WIRING
+from .layers import CHUNK_ROWS, IN_JSON, column_types, columns_but, crs_of, quoted, read_rows, table_names
 from .migration import prepare
 from .transaction import connect, explained, reading, working_copy
 
@@ -125,8 +125,6 @@ def read_stored(path: Path, crs: CRS, rasters: Checksums, survey_time: str | Non
     with working_copy(path if has_content(path) else None) as db:
         version, as_found = check_layers(db, path, LayerError), revision(db)
         prepare(db, version, crs, inspected=False)
-        layout = [column for column in column_types(db, "panels") if column not in MEASURED or column == "fault_class"]
-        listed = [column for column in (*column_types(db, "findings"), *LAYERS["findings"]) if column not in PICTURES]
         runs = with_corrections(records(read_rows(db, "runs")), path)
         survey = identify(runs, rasters, survey_time, path)
         has_rgb_class = f"fault_class NOT NULL AND module_key NOT NULL AND survey {IN_JSON}"
@@ -136,10 +134,10 @@ def read_stored(path: Path, crs: CRS, rasters: Checksums, survey_time: str | Non
             revision=as_found,
             runs=runs,
             survey=survey,
-            panels=read_rows(db, "panels", [*layout, GEOMETRY]),
+            panels=read_rows(db, "panels", columns_but(db, "panels", {*MEASURED} - {"fault_class"})),
             mapped=read_rows(db, MAPPED),
             tables=read_rows(db, "tables"),
-            findings=read_rows(db, "findings", [*listed, GEOMETRY]),
+            findings=read_rows(db, "findings", columns_but(db, "findings", PICTURES)),
             sighted=read_rows(db, "observations", _SIGHTED, f"presence = '{PRESENT}'"),
             seen_in_rgb=read_rows(db, "observations", _IN_RGB, has_rgb_class, json.dumps(survey.known)),
         )

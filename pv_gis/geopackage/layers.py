@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -56,6 +56,14 @@ def _shape_column(db: sqlite3.Connection, layer: str) -> _ShapeColumn | None:
     return _ShapeColumn(*rows[0]) if rows else None
 
 
+def columns_but(db: sqlite3.Connection, layer: str, left_out: Collection[str] = ()) -> list[str]:
+    """List the columns that a layer has or ought to have, except those `left_out`. Its shapes are `geometry`."""
+    shape = _shape_column(db, layer)
+    names = dict.fromkeys([*column_types(db, layer), *LAYERS.get(layer, ())])
+    cells = [name for name in names if name not in (*left_out, GEOMETRY, shape and shape.name)]
+    return [*cells, GEOMETRY] if shape or layer in SHAPES else cells
+
+
 def crs_of(db: sqlite3.Connection, layer: str) -> CRS | None:
     query = "SELECT organization, organization_coordsys_id, definition FROM gpkg_spatial_ref_sys WHERE srs_id = ?"
     if not (shape := _shape_column(db, layer)):
@@ -66,15 +74,8 @@ def crs_of(db: sqlite3.Connection, layer: str) -> CRS | None:
     return None if definition == "undefined" else CRS.from_wkt(definition)
 
 
-def _numbers(values: np.ndarray) -> np.ndarray:
-    try:
-        return values.astype(float)
-    except ValueError:
-        return pd.to_numeric(values, errors="coerce").astype(float)
-
-
 def _column(values: np.ndarray, name: str, sql_type: str) -> pd.Series:
-    """SQLite lets any value into any column. Text where the product needs a number counts as empty."""
+    """Give a column its dtype. SQLite lets any value into any column: text where the product needs a number is NaN."""
     if sql_type not in _DTYPES:
         codes, distinct = pd.factorize(values)  # one string for each class, not one for each module
         return pd.Series(np.append(distinct, np.array([None]))[codes], dtype=object)
@@ -82,7 +83,10 @@ def _column(values: np.ndarray, name: str, sql_type: str) -> pd.Series:
         with suppress(TypeError, ValueError):
             return pd.Series(values, dtype=object).astype(_DTYPES[sql_type])
         return pd.Series(values, dtype=object)
-    numbers = pd.Series(_numbers(values))
+    try:
+        numbers = pd.Series(values.astype(float))
+    except ValueError:  # This way is slower.
+        numbers = pd.Series(pd.to_numeric(values, errors="coerce"), dtype=float)
     return numbers if _DTYPES[sql_type] == "float64" else numbers.round().astype(_DTYPES[sql_type])
 
 
@@ -94,27 +98,22 @@ def read_rows(
     A column of the product's that the file lacks is empty, and a layer that it lacks has no rows.
     """
     shape, stored = _shape_column(db, layer), column_types(db, layer)
-    is_spatial = (bool(shape) or layer in SHAPES) and (columns is None or GEOMETRY in columns)
-    names = dict.fromkeys([*stored, *LAYERS.get(layer, ())] if columns is None else columns)
-    names = {name: None for name in names if name not in (GEOMETRY, shape and shape.name)}
-    fields = [
-        quoted(shape.name) if shape and is_spatial else "NULL",
-        *(quoted(n) if n in stored else "NULL" for n in names),
-    ]
+    in_file = {GEOMETRY if shape and name == shape.name else name: quoted(name) for name in stored}
+    types = {name: column.sql_type for name, column in COLUMNS.items()} | stored
+    names = columns or columns_but(db, layer)
+    fields = ", ".join(in_file.get(name, "NULL") for name in names)
     source = f"{quoted(layer)} WHERE {where}" if stored else "sqlite_master WHERE 0"
-    cursor = db.execute(f"SELECT rowid, {', '.join(fields)} FROM {source} ORDER BY 1", values if stored else ())  # nosec B608
+    cursor = db.execute(f"SELECT rowid, {fields} FROM {source} ORDER BY 1", values if stored else ())  # nosec B608
     parts: list[pd.DataFrame] = []
     while (chunk := cursor.fetchmany(CHUNK_ROWS)) or not parts:
-        fids, shapes, *cells = np.array(chunk, dtype=object).reshape(-1, len(fields) + 1).T
-        columns_read = {
-            name: _column(column, name, stored.get(name) or (COLUMNS[name].sql_type if name in COLUMNS else "TEXT"))
+        fids, *cells = np.array(chunk, dtype=object).reshape(-1, 1 + len(names)).T
+        part = {
+            name: gpd.GeoSeries(blobs.decode(column)) if name == GEOMETRY else _column(column, name, types[name])
             for name, column in zip(names, cells, strict=True)
         }
-        if is_spatial:
-            columns_read[GEOMETRY] = gpd.GeoSeries(blobs.decode(shapes))
-        parts.append(pd.DataFrame(columns_read, range(len(fids))).set_axis(fids.astype(np.int64)))
+        parts.append(pd.DataFrame(part).set_axis(fids.astype(np.int64)))
     rows = pd.concat(parts)
-    return gpd.GeoDataFrame(rows, geometry=GEOMETRY, crs=crs_of(db, layer)) if is_spatial else rows
+    return gpd.GeoDataFrame(rows, geometry=GEOMETRY, crs=crs_of(db, layer)) if GEOMETRY in names else rows
 
 
 def add_columns(db: sqlite3.Connection, layer: str, types: Mapping[str, str]) -> None:

@@ -51,6 +51,28 @@ def _by_fid(rows: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     return rows.assign(module_key=rows.index).set_index(rows[FID].fillna(NEW_FID).to_numpy(int)).drop(columns=FID)
 
 
+def _keys(known: Known, matched: Matched) -> np.ndarray:
+    """Give each matched module its `module_key`: the register's, or the next free one."""
+    is_new, keys = matched.known_row < 0, np.empty(len(matched.known_row), int)
+    keys[~is_new] = known.modules.index[matched.known_row[~is_new]]
+    keys[is_new] = max(known.modules.index.union(known.written.index), default=0) + 1 + np.arange(is_new.sum())
+    return keys
+
+
+def _deleted_keys(known: Known, *new_ids: pd.Series) -> pd.Index:
+    """List the deleted modules. Format 1 kept only their ids, so there it is the new module that gets such an id."""
+    deleted_ids = known.written.loc[known.written.geometry.isna(), "panel_id"]
+    return known.modules.index[known.deleted].append([ids.index[ids.isin(deleted_ids)] for ids in new_ids]).unique()
+
+
+def _place(modules: gpd.GeoDataFrame, outlines: gpd.GeoSeries, move: Move) -> None:
+    """Give modules their new `outlines`, move the others, and update `lon` and `lat`."""
+    moved = move.apply(modules.geometry.drop(outlines.index))
+    modules[GEOMETRY] = pd.concat([moved, outlines.to_crs(modules.crs)]).reindex(modules.index)
+    centres = shapely.get_coordinates(shapely.centroid(modules.geometry.to_numpy()))
+    modules["lon"], modules["lat"] = move.frame.lonlat(move.frame.from_crs(centres, modules.crs)).T
+
+
 def lay_out(
     stored: Stored, known: Known, matched: Matched, offered: pd.DataFrame, move: Move, to_register: Move
 ) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame, gpd.GeoDataFrame]:
@@ -61,34 +83,24 @@ def lay_out(
 
     Returns the rows of `panels`, those of `pv_gis_modules`, and a row for each matched module as this flight shows it.
     """
-    frame, crs, is_new = move.frame, known.modules.crs, matched.known_row < 0
-    last_key = max(known.modules.index.union(known.written.index), default=0)
-    keys = np.empty(len(is_new), int)
-    keys[~is_new] = known.modules.index[matched.known_row[~is_new]]
-    keys[is_new] = last_key + 1 + np.arange(is_new.sum())
+    keys, is_new = _keys(known, matched), matched.known_row < 0
     index = known.modules.index.delete(matched.dropped).append(pd.Index(keys[is_new]))
     modules, written = known.modules.reindex(index), known.written.reindex(index)
     _take_offered(modules, written, offered.set_axis(keys))
     _give_addresses(modules, written, keys, matched)
 
-    # Format 1 kept only the id of a deleted module, so its place is known once a run gives out that id again.
-    deleted_ids = known.written.loc[known.written.geometry.isna(), "panel_id"]
-    in_run = panels_of(matched.modules, frame).set_axis(keys)
-    was_deleted = is_new & (in_run["panel_id"].isin(deleted_ids) | modules.loc[keys, "panel_id"].isin(deleted_ids))
-    deleted = np.append(known.modules.index[known.deleted], keys[was_deleted])
+    in_run = panels_of(matched.modules, move.frame).set_axis(keys)
+    deleted = _deleted_keys(known, in_run.loc[is_new, "panel_id"], modules.loc[keys[is_new], "panel_id"])
     in_run = in_run.assign(**modules.loc[keys, [*ADDRESS, *WIRING]], module_key=keys, looks_bare=matched.looks_bare)
     in_run["presence"] = np.where(np.isin(keys, deleted), NOT_OBSERVED, matched.presence)
 
     seen_anew = is_new | stored.survey.is_latest
     redrawn = seen_anew & ~matched.keeps_shape
-    stays = ~modules.index.isin(keys[redrawn])
-    outlines = [move.apply(modules.geometry[stays]), to_register.apply(in_run.geometry[redrawn]).to_crs(crs)]
-    modules[GEOMETRY] = written[GEOMETRY] = pd.concat(outlines).reindex(index)
-    centres = frame.from_crs(shapely.get_coordinates(shapely.centroid(modules.geometry.to_numpy())), crs)
-    modules["lon"], modules["lat"] = frame.lonlat(centres).T
+    _place(modules, to_register.apply(in_run.geometry[redrawn]), move)
     _put(modules, "origin", in_run.loc[redrawn, "origin"])
     _put(modules, "block", in_run.loc[seen_anew, "block"])
     _put(modules, "confidence", in_run.loc[seen_anew, "confidence"])
     # Once a module has been inspected, its observations tell its presence.
     _put(modules, "presence", in_run.loc[modules.loc[keys, "survey"].isna(), "presence"])
-    return _by_fid(modules.drop(deleted)), _by_fid(written).to_crs(stored.mapped.crs), in_run.reset_index(drop=True)
+    written[GEOMETRY] = modules.geometry.to_crs(stored.mapped.crs)
+    return _by_fid(modules.drop(deleted)), _by_fid(written), in_run.reset_index(drop=True)

@@ -33,7 +33,9 @@ MAX_STRING_M2 = 160.0
 MAX_TABLE_WIDTH_M = 5.5
 # A drawing of this plant has modules under most of what it draws, wherever the flight looked.
 MIN_FILL = 0.5
-MAX_RIVALS, MAX_LISTED = 12, 20
+# Enough of the equally good shifts to tell whether a name is sure, and enough modules to tell their size.
+MAX_RIVALS, SIZE_SAMPLE = 12, 1000
+MAX_LISTED = 20
 
 
 def name_strings(
@@ -48,7 +50,8 @@ def name_strings(
         return result, []
     is_string = names["string_id"].notna().to_numpy()
     guides = shapes[is_string if is_string.any() else names["inverter"].notna()]
-    loose = bool(np.median(2 * shapely.area(guides) / shapely.length(guides)) > MAX_TABLE_WIDTH_M)
+    widths_m = 2 * shapely.area(guides) / shapely.length(guides)
+    loose = bool(np.median(widths_m) > MAX_TABLE_WIDTH_M)
     fit = fit_drawing(modules, footprint, Layout(shapely.union_all(guides), name=str(path)), loose)
     refusal = (
         f"{path} doesn't fit the modules within {REACH_M} m of where it lies. Check that it is this plant's "
@@ -71,7 +74,7 @@ def name_strings(
     named = result.notna().any(axis=1).to_numpy()
     seen = shapely.transform(footprint, lambda xy: xy + fit.typical_m)
     drawn_m2 = shapely.area(guides[shapely.contains(seen, guides)]).sum()
-    module_m2 = shapely.area(shapely.polygons(modules.corners[:: 1 + len(modules) // 1000])).mean()
+    module_m2 = shapely.area(shapely.polygons(modules.corners[:: 1 + len(modules) // SIZE_SAMPLE])).mean()
     if not named.any() or (not loose and named.sum() * module_m2 < MIN_FILL * drawn_m2):
         raise AlignmentError(refusal)
     result.loc[unsure] = None
