@@ -1,6 +1,6 @@
 """The figures of docs/thermal.md and docs/report.md.
 
-python benchmarks/thermal.py real|crops|simulated|speed|report
+python benchmarks/thermal.py real|stability|crops|simulated|speed|report
 """
 
 from __future__ import annotations
@@ -14,8 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import cv2
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+import rasterio
+from rasterio.transform import Affine
 from scipy.spatial import KDTree
 
 from pv_gis import inspect_plant
@@ -40,15 +44,61 @@ def real(folder: Path) -> None:
     from yardstick import by_site, load_cases, score
 
     tallies = []
-    for case in load_cases(("sites", "mosaic")):
+    for case in load_cases(("sites", "hard", "mosaic")):
         panels = inspect_plant(case.raster.path)
         shapes = panels.geometry.affine_transform((~case.to_crs).to_shapely()).to_numpy()
         classes = [name if isinstance(name, str) else None for name in panels["thermal_class"]]
         tallies.append((case.site, score.compare(shapes, case.labels, classes)))
     sites = by_site(tallies)
-    for site, tally in (sites | {"all": sum(sites.values(), score.Tally())}).items():
+    elsewhere = sum((tally for site, tally in sites.items() if site != "hillside"), score.Tally())
+    for site, tally in (sites | {"all": elsewhere + sites["hillside"], "but hillside": elsewhere}).items():
         found, flagged = (f"{sum(part)}/{len(part)}" for part in (tally.faulty, tally.healthy))
-        print(f"{site:10} found {found}, healthy flagged {flagged}")
+        print(f"{site:14} found {found}, named {sum(tally.named)}, healthy flagged {flagged}")
+
+
+def _variants(grey: np.ndarray) -> dict[str, tuple[np.ndarray, Affine]]:
+    """The same picture saved in other ways, each with the transform from its pixels to the original's."""
+    height, width = grey.shape
+    half_a_pixel = np.array([[1, 0, 0.5], [0, 1, 0.5]])
+    return {
+        "original": (grey, Affine.identity()),
+        "mirrored": (grey[:, ::-1], Affine(-1, 0, width, 0, 1, 0)),
+        "turned by 90°": (np.rot90(grey), Affine(0, -1, width, 1, 0, 0)),
+        "shifted by half a pixel": (
+            cv2.warpAffine(grey, half_a_pixel, (width, height)),
+            Affine.translation(-0.5, -0.5),
+        ),
+        "gain of 0.6": (np.rint(0.6 * grey + 30).astype(np.uint8), Affine.identity()),
+        "palette": (cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO)[..., ::-1], Affine.identity()),
+    }
+
+
+def stability(folder: Path) -> None:
+    """How the real mosaic's findings change. One has changed if none of the other picture's overlaps it."""
+    from yardstick import YARDSTICK
+
+    with rasterio.open(YARDSTICK / "mosaic" / "thermal.tif") as source:
+        grey, valid, place, crs = source.read(1), source.dataset_mask(), source.transform, source.crs
+    results: dict[str, tuple[gpd.GeoSeries, float]] = {}
+    for name, (pixels, to_original) in _variants(grey).items():
+        path, bands = folder / f"{len(results)}.tif", np.atleast_3d(pixels).transpose(2, 0, 1)
+        size = pixels.shape[1::-1]
+        with rasterio.open(path, "w", "GTiff", *size, len(bands), crs, place, "uint8", tiled=True) as copy:
+            copy.write(bands)
+            from_original = np.reshape((~to_original)[:6], (2, 3))
+            copy.write_mask(cv2.warpAffine(valid, from_original, size) == 255)
+        inspect_plant(path, output=path.with_suffix(".gpkg"))
+        findings = gpd.read_file(path.with_suffix(".gpkg"), layer="findings")
+        shapes = findings.affine_transform((place * to_original * ~place).to_shapely()).buffer(-0.25)
+        results[name] = shapes, findings.loc[~findings["maybe_seam"].astype(bool), "loss_modules"].sum()
+
+    original, original_loss = results.pop("original")
+    print(f"original: {len(original)} findings, {original_loss:.1f} modules' worth lost")
+    for name, (shapes, loss) in results.items():
+        kept, matched = (len(set(rows)) for rows in shapes.sindex.query(original, predicate="intersects"))
+        gone, new = len(original) - kept, len(shapes) - matched
+        changes = f"{gone} gone and {new} new ({(gone + new) / len(original):.1%})"
+        print(f"{name}: {len(shapes)} findings, {changes}, loss {loss / original_loss - 1:+.1%}")
 
 
 def crops(folder: Path) -> None:
@@ -97,8 +147,6 @@ def simulated(folder: Path) -> None:
 
 
 def speed(folder: Path) -> None:
-    import rasterio
-
     plant = make_plant(9000, 107, fault_share=0.01)
     path = write_thermal(plant, folder / "thermal.tif")
     modules = replace(Modules.of(plant.corners), table=plant.table, tier=plant.tier, col=plant.col)
@@ -141,7 +189,7 @@ def report(folder: Path) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (real, crops, simulated, speed, report)}
+    measures = {measure.__name__: measure for measure in (real, stability, crops, simulated, speed, report)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=measures)
     measure = measures[parser.parse_args().measure]

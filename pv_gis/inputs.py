@@ -37,8 +37,7 @@ class Inputs:
 
 
 def _check_inspection(options: InspectOptions) -> dict[str, Path]:
-    from .thermal import cause
-    from .thermal.assess import block_irradiance
+    from .thermal.assess import MODELS, block_irradiance
     from .thermal.standard import load_standard
     from .visual.classify import check_model
 
@@ -50,7 +49,7 @@ def _check_inspection(options: InspectOptions) -> dict[str, Path]:
         check_output(options.report, options.inputs())
     load_standard(options.standard)
     block_irradiance(options)
-    return {"thermal": cause.MODEL} | ({"faults": check_model(options.fault_model)} if options.rgb else {})
+    return MODELS | ({"faults": check_model(options.fault_model)} if options.rgb else {})
 
 
 def _given(

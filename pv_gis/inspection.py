@@ -76,7 +76,7 @@ def inspect_modules(
     shifts = rgb_shifts(inputs.rgb, present, blocks.footprint, work) if inputs.rgb else None
     in_rgb = _with_earlier_rgb(_seen_in_rgb(inputs, present, shifts, options, work), measured["module_key"], stored)
     measured = measured.assign(**temperatures, **in_rgb)
-    sightings = sightings_of(list_findings(measured, present, blocks.rasters[0].frame, options), measured)
+    sightings = sightings_of(list_findings(measured, present), measured)
     drawn, missing = _drawn_findings(stored, set(measured["module_key"])), _log_of_missing(panels[is_missing])
 
     members = [*(row["members"] for row in sightings), *drawn.values()]

@@ -44,6 +44,12 @@ JOBS = {
     "train thermal": Job(
         options.TrainThermalOptions, "pv_gis.training.thermal:train_thermal", "Train the net that names thermal causes."
     ),
+    "train patterns": Job(
+        options.TrainPatternsOptions, "pv_gis.training.patterns:train_patterns", "Train the net for uneven patterns."
+    ),
+    "train warmth": Job(
+        options.TrainWarmthOptions, "pv_gis.training.warmth:train_warmth", "Train the net for evenly warm strings."
+    ),
     "train faults": Job(
         options.TrainFaultsOptions, "pv_gis.training.faults.job:train_faults", "Train an RGB fault classifier."
     ),

@@ -21,6 +21,8 @@ KINDS = {
     "svm": "a detector for --method classical",
     "maskrcnn": "a detector for --method maskrcnn",
     "thermal": "a classifier of thermal causes",
+    "patterns": "a classifier of thermal patterns",
+    "warmth": "a net for evenly warm modules",
     "faults": "an RGB fault classifier",
 }
 GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider")

@@ -297,6 +297,21 @@ class TrainThermalOptions(Options):
 
 
 @dataclass(frozen=True)
+class TrainPatternsOptions(Options):
+    output: Path = destination("Model", "The model file to write.", ".onnx")
+    data: Path | None = option("file", "Module crops", "Real crops to render with, in an .npz as for `train thermal`.")
+    steps: int | None = _steps()
+    seed: int = _seed()
+
+
+@dataclass(frozen=True)
+class TrainWarmthOptions(Options):
+    output: Path = destination("Model", "The model file to write.", ".onnx")
+    steps: int | None = _steps()
+    seed: int = _seed()
+
+
+@dataclass(frozen=True)
 class TrainFaultsOptions(Options):
     output: Path = destination("Model", "The model file to write.", ".onnx")
     data: tuple[Path, ...] = argument(

@@ -167,6 +167,22 @@ CATALOGUE = {
             _NEEDS_TRAINING,
         )
     ),
+    "train patterns": Entry(
+        _page(
+            "Train the thermal pattern classifier",
+            "Training",
+            "Learns hot spots, substrings and their look-alikes from rendered tables and real crops.",
+            _NEEDS_TRAINING,
+        )
+    ),
+    "train warmth": Entry(
+        _page(
+            "Train the net for warm strings",
+            "Training",
+            "Learns to tell open circuits from drift, cloud and seams, on simulated plants.",
+            _NEEDS_TRAINING,
+        )
+    ),
     "train svm": Entry(
         _page(
             "Train the classical detector",

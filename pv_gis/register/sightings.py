@@ -60,10 +60,10 @@ def link(earlier: Sequence[Row], later: Sequence[Row]) -> Links:
 
 
 def sightings_of(findings: pd.DataFrame, panels: pd.DataFrame) -> list[Row]:
-    """List the sightings of a run, from its findings and the `finding_id` and `module_key` of its modules."""
-    members = panels.groupby("finding_id")["module_key"].agg(list)
-    rows = records(findings.reindex(columns=EVIDENCE).set_axis(findings["finding_id"]))
-    return [row | {"members": list(map(int, members[row[FID]]))} for row in rows]
+    """List the sightings of a run, from its findings and the `module_key` of its modules."""
+    keys = panels["module_key"].to_numpy(int)
+    evidence = records(findings[list(EVIDENCE)])
+    return [row | {"members": keys[rows].tolist()} for row, rows in zip(evidence, findings["members"], strict=True)]
 
 
 def missing_sightings(keys: pd.Series) -> list[Row]:

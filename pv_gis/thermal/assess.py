@@ -1,34 +1,44 @@
-"""Each module's temperatures, pattern and likely cause."""
+"""Each module's temperatures, pattern and likely cause.
+
+measure and name uneven patterns → label even warmth → compare with healthy modules → name the cause
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..geometry.modules import Modules, sides, upright
+from ..geometry.modules import Modules, groups
 from ..options import InspectOptions
-from ..raster.crops import map_crops, read_crops
 from ..raster.source import Raster
 from ..work import Work
-from .cause import look_closer
-from .measure import Faces, measure_faces
-from .neighbours import link, quantiles
-from .patterns import Patterns, find_patterns
-from .regions import warm_regions
-from .standard import PATTERNS, Standard, load_standard
+from . import cause, patterns, warmth
+from .close_ups import look_closer
+from .differences import Healthy, healthy_readings, is_too_faint, temperature_columns
+from .measure import Measurements, measure_modules
+from .patterns import Patterns, Probabilities, name_patterns
+from .readings import Readings
+from .standard import Standard, load_standard
+from .warmth import find_warmth
 
-SPOTS = ("hot_spot", "multi_hot_spot")
-# A spot whose cell averages less than this share of its peak is smaller than the cell.
-WHOLE_CELL_SHARE = 0.6
+MODELS = {"thermal": cause.MODEL, "patterns": patterns.MODEL, "warmth": warmth.MODEL}
 NUMBERS = ["t_mean_c", "t_max_c", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2"]
 NUMBERS += ["spot_excess", "area_excess"]
 TEXTS = ["thermal_class", "thermal_cause", "thermal_note"]
-# The strip of ground beside a table, by its distances from it.
-GROUND_M = np.array([0.3, 0.3, 1.2, 1.2])
+# `list_findings` needs these, and `panels` doesn't store them.
+WORKING_COLUMNS = ["in_warm_string", "maybe_seam"]
+FLAGS = ["good_view", *WORKING_COLUMNS]
+
+OUTSIDE = "outside the raster, wholly or in part"
+SATURATED = "saturated: it reads the raster's highest value"
+GLINT = "sun glint"
+ALONE = "no neighbours to compare with"
+# A module is saturated if half of it lies within this many times the noise of the highest value in its block.
+SATURATION_NOISES = 1.5
 
 
 def block_irradiance(options: InspectOptions) -> np.ndarray:
@@ -39,47 +49,92 @@ def block_irradiance(options: InspectOptions) -> np.ndarray:
     return np.full(blocks, options.irradiance or np.nan, dtype=float)
 
 
-def _ground_level(raster: Raster, strips: np.ndarray) -> np.ndarray:
-    values, valid = read_crops(raster, strips, (8, 8))
-    return quantiles(np.where(valid, values, np.nan).reshape(len(strips), -1))[0]
+def _with_dangerous_heat(found: Patterns, measured: Measurements, sun: float, standard: Standard) -> Patterns:
+    """Call a module a hot spot if it is hot enough for a safety matter, even where the net sees no pattern in it."""
+    hot_cell = (measured.spot - measured.median) / sun >= standard.safety_cell_k
+    dangerous = (hot_cell & (found.name == "normal")) | (measured.peak > standard.safety_max_c)
+    unnamed = np.isin(found.name, ("normal", "glint"))
+    return replace(found, name=np.where(dangerous & unnamed, "hot_spot", found.name))
 
 
-def _ground(rasters: Sequence[Raster], modules: Modules, work: Work, rows: np.ndarray) -> np.ndarray:
-    """The ground's level on both sides of the table, in the column of each of these modules."""
-    tiers = pd.Series(modules.tier).groupby(modules.table).transform("max").to_numpy()[rows]
-    chosen, levels = modules[rows], np.empty(2 * len(rows))
-    down = sides(chosen.corners)[:, 1:]
-    outward = down / np.linalg.norm(down, axis=2, keepdims=True) * GROUND_M[:, None]
-    before = chosen.corners[:, [0, 1, 1, 0]] - down * (chosen.tier - 1)[:, None, None] - outward
-    after = chosen.corners[:, [3, 2, 2, 3]] + down * (tiers - chosen.tier)[:, None, None] + outward
-    strips, block = np.concatenate([before, after]), np.tile(chosen.block, 2)
-    for part, level in map_crops("Checking for flight seams", _ground_level, rasters, block, strips, work):
-        levels[part] = level
-    return levels.reshape(2, -1).mean(axis=0)
+def _readings(measured: Measurements, found: Patterns, raster: Raster) -> Readings:
+    spoilt = np.isin(found.name, ("patchwork", "substring")) | pd.notna(found.cover)
+    saturated = measured.median >= measured.peak.max() - SATURATION_NOISES * measured.noise
+    glint = found.name == "glint"
+    return Readings(measured.zones, measured.frame_depth, measured.ground, spoilt, glint, saturated, raster.celsius)
 
 
-def _temperatures(
-    faces: Faces, found: Patterns, close: pd.DataFrame, to_full_sun: np.ndarray, standard: Standard
+def _excess_columns(measured: Measurements, healthy: Healthy, sun: float) -> dict[str, np.ndarray]:
+    """Two measures that no threshold changes. They rank spots, and tell the next survey whether a module changed."""
+    spot = measured.spot - measured.median
+    area = (measured.half_band - healthy.level).clip(0)
+    return {"spot_excess": (spot / sun).round(2), "area_excess": (area / sun).round(2)}
+
+
+def _assess_block(
+    rasters: Sequence[Raster],
+    modules: Modules,
+    measured: Measurements,
+    irradiance_w_m2: float,
+    standard: Standard,
+    work: Work,
 ) -> pd.DataFrame:
-    peak = close["peak"].fillna(pd.Series(faces.peak))
-    spotted = np.isin(found.kind, SPOTS)
-    delta_k = (peak - found.reference).where(spotted | (found.kind == "junction_box"), found.excess)
-    cell_k = (close["cell"] - found.reference).where(spotted)
-    small = (cell_k < WHOLE_CELL_SHARE * delta_k) | (found.kind == "junction_box")
-    columns = {
-        "t_mean_c": faces.mean,
-        "t_max_c": peak,
-        "delta_t_k": delta_k,
-        "delta_t_norm_k": delta_k * to_full_sun ** np.where(small, standard.spot_exponent, standard.area_exponent),
-        "cell_delta_t_k": cell_k * np.nan_to_num(to_full_sun, nan=1) ** standard.area_exponent,
-    }
-    return pd.DataFrame(columns).astype(float).round(2)
+    """A row for each module of one flight block, all of which were seen."""
+    raster = rasters[modules.block[0]]
+    # The standard's thresholds hold at full sun. In less, a fault is that much fainter.
+    sun = np.nan_to_num(irradiance_w_m2 / 1000, nan=1) ** standard.area_exponent if raster.celsius else 1.0
+
+    found = name_patterns(Probabilities(measured.patterns, measured.covers), modules)
+    if raster.celsius:
+        found = _with_dangerous_heat(found, measured, sun, standard)
+    readings = _readings(measured, found, raster)
+    least_k = min(standard.least_k("warm_string"), standard.least_k("warm_module"))
+    even = find_warmth(modules, readings, least_k * sun if raster.celsius else 0)
+    healthy = healthy_readings(modules, measured, found, even)
+
+    uneven = ~np.isin(found.name, ("normal", "glint"))
+    close = look_closer(rasters, modules[uneven], work)
+    peak, cell = measured.peak.copy(), np.full(len(modules), np.nan)
+    peak[uneven], cell[uneven] = close.peak, close.cell
+    table = temperature_columns(measured, found, healthy, peak, cell, irradiance_w_m2, standard)
+    if not raster.celsius:
+        table[:] = np.nan
+
+    causes = np.full(len(modules), None, object)
+    grey = cause.as_camera_grey(close.crops, healthy.level[uneven], measured.noise[uneven])
+    causes[uneven] = cause.name_causes(grey, found.name[uneven], work)
+    causes = np.where(pd.notna(found.cover), found.cover, causes)
+
+    uneven &= ~is_too_faint(found.name, table, standard)
+    # A glint on a lone module is warm all over too. On a whole string it changes nothing.
+    evenly_warm = ~uneven & (even.in_string | (even.warm & (found.name != "glint")))
+    fine = ~uneven & ~evenly_warm
+    notes = _first_that_applies(
+        (fine & (found.name == "glint"), GLINT),
+        (fine & readings.saturated, SATURATED),
+        (fine & np.isnan(healthy.level), ALONE),
+    )
+    return table.assign(
+        substrings=np.where(uneven, found.substrings, np.nan),
+        **_excess_columns(measured, healthy, sun),
+        thermal_class=_first_that_applies(
+            (uneven, found.name),
+            (evenly_warm, np.where(even.in_string, "warm_string", "warm_module")),
+            (notes == GLINT, "glint"),
+            (pd.isna(notes), "normal"),
+        ),
+        thermal_cause=_first_that_applies((uneven, causes), (evenly_warm, "offline")),
+        thermal_note=notes,
+        # A doubtful string must not swallow a fault that is certain.
+        in_warm_string=even.in_string & (found.name != "patchwork") & ~(uneven & even.doubtful),
+        maybe_seam=evenly_warm & even.doubtful,
+    )
 
 
-def _excess(faces: Faces, found: Patterns, sun: np.ndarray) -> dict[str, np.ndarray]:
-    """Two measures that no threshold changes, by which the next survey tells whether a module did."""
-    area = faces.body.max(axis=(1, 2)) + (faces.level - found.reference).clip(0)
-    return {"spot_excess": (faces.spots.max(axis=(1, 2)) / sun).round(2), "area_excess": (area / sun).round(2)}
+def _first_that_applies(*choices: tuple[np.ndarray, np.ndarray | str]) -> np.ndarray:
+    """For each module, the value of the first choice whose condition holds, or None."""
+    conditions, values = zip(*choices, strict=True)
+    return np.select(conditions, [np.array(value, object) for value in values], np.array(None))
 
 
 def _notes(table: pd.DataFrame) -> list[str]:
@@ -92,43 +147,23 @@ def _notes(table: pd.DataFrame) -> list[str]:
 def assess_modules(
     rasters: Sequence[Raster], modules: Modules, options: InspectOptions, work: Work
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A row of `NUMBERS`, `TEXTS` and `good_view` for each addressed module, and sentences for the summary."""
-    standard, irradiance = load_standard(options.standard), block_irradiance(options)[modules.block]
+    """A row of `NUMBERS`, `TEXTS` and `FLAGS` for each addressed module, and sentences for the summary."""
+    standard, irradiance = load_standard(options.standard), block_irradiance(options)
+    empty = dict.fromkeys(NUMBERS, np.nan) | dict.fromkeys(TEXTS) | dict.fromkeys(FLAGS, False)
+    table = pd.DataFrame(empty, index=range(len(modules)))
     if not len(modules):
-        types = {**dict.fromkeys(NUMBERS, float), **dict.fromkeys(TEXTS, object), "good_view": bool}
-        return pd.DataFrame(columns=list(types)).astype(types), []
-    celsius = np.array([raster.celsius for raster in rasters])[modules.block]
-    # The standard's thresholds hold at full sun; in less, a fault is that much fainter.
-    sun = celsius * np.nan_to_num(irradiance / 1000, nan=1) ** standard.area_exponent
+        return table, []
 
-    corners, links = upright(modules.corners), link(modules)
-    faces = measure_faces(rasters, modules.block, corners, work)
-    least_area = min(standard.least_k("warm_string"), standard.least_k("warm_module")) * sun
-    regions = warm_regions(faces, modules, links, least_area, partial(_ground, rasters, modules, work))
-    found = find_patterns(faces, modules, links, regions, standard, sun)
-    close = look_closer(rasters, modules.block, corners, found, work)
+    measured = measure_modules(rasters, modules, work)
+    is_seen = np.isfinite(measured.median)
+    seen = np.flatnonzero(is_seen)
+    for rows in (seen[part] for part in groups(modules.block[seen])):
+        sun_w_m2 = irradiance[modules.block[rows[0]]]
+        block = _assess_block(rasters, modules[rows], measured[rows], sun_w_m2, standard, work)
+        table.loc[rows, block.columns] = block.set_axis(rows)
 
-    table = _temperatures(faces, found, close, 1000 / irradiance, standard)
-    table[~celsius] = np.nan
-    # A string counts as a whole, and any other pattern by its own ΔT.
-    least_k = pd.Series(found.kind).map({kind: standard.least_k(kind) for kind in PATTERNS if kind != "warm_string"})
-    faint = (table["delta_t_norm_k"].fillna(table["delta_t_k"]) < least_k).to_numpy()
-    kind = np.where(faint, "normal", found.kind)
-    kind[(kind == "normal") & np.isnan(found.reference)] = None
-    reasons = {
-        "outside the raster, wholly or in part": np.isnan(faces.level),
-        "sun glint": found.kind == "glint",
-        "no neighbours to compare with": np.isnan(found.reference),
-    }
-    note = np.select(list(reasons.values()), np.array(list(reasons), object), np.array(None))
-    table = table.assign(
-        substrings=np.where(kind == "substring", found.substrings, np.nan),
-        irradiance_w_m2=irradiance,
-        **_excess(faces, found, np.where(celsius, sun, 1)),
-        thermal_class=kind,
-        thermal_cause=close["cause"].mask(faint),
-        thermal_note=note,
-        good_view=pd.isna(note) & ~(irradiance < standard.min_irradiance_w_m2),
-    )
+    table.loc[~is_seen, "thermal_note"] = OUTSIDE
+    table["irradiance_w_m2"] = irradiance[modules.block]
+    table["good_view"] = table["thermal_note"].isna() & ~(table["irradiance_w_m2"] < standard.min_irradiance_w_m2)
     shortfalls = standard.shortfalls(options.irradiance, max(raster.gsd_m for raster in rasters))
     return table, shortfalls + _notes(table)

@@ -1,97 +1,192 @@
-"""One pass over the pixels: each module becomes a few numbers and two coarse maps."""
+"""The pass over the pixels: each module becomes a few numbers, and the pattern net's opinion of it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
-import cv2
 import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
 
-from ..raster.crops import filled, map_crops, read_crops
+from ..geometry.modules import Modules, groups, sides
+from ..raster.crops import batches, read_crops
 from ..raster.source import Raster
 from ..work import Work
+from . import module_crops
+from .module_crops import CROP_SHAPE, INSIDE_FRAME, MARGIN_PX, MODULE, Comparison, quantile_of_rows, shrink
+from .patterns import net_input, pattern_probabilities
+from .readings import ZONES
 
-# A module is sampled upright, at about 4 cm, with a little of its surroundings. Inside its frame lie 12 × 6 cells.
-SHAPE = (60, 32)
-MARGIN = 1 / 14
-MODULE = np.s_[:, 4:-4, 2:-2]
-INSIDE = np.s_[:, 6:-6, 4:-4]
-CELLS = (12, 6)
-CELL_PX = 4
-# A spot is what a line of a little over three cells fits into neither way. A warm edge or substring is no spot.
-LINE_PX = 15
-# A third of a cell: noise goes, and a hot cell stays.
-BLUR_PX = 1.3
-MIN_SEEN = 0.9
+# The ground is read this far from a table's edge.
+GROUND_FROM_M, GROUND_TO_M = 0.3, 1.2
+GROUND_SHAPE = (4, 6)
+# A crop's pixel is about this wide. A raster that is much finer is sampled more densely and averaged.
+CROP_PIXEL_M = 0.04
+MAX_SUPERSAMPLING = 4
+# A flight block's noise is measured on at most this many modules.
+NOISE_SAMPLE = 4000
+# A task holds about this many crops at once.
+TASK_MODULES = 256
 
 
 @dataclass(frozen=True)
-class Faces:
-    """In the raster's own unit, and NaN where too little of a module is seen."""
+class Measurements:
+    """For each module, in the raster's own unit. What is measured inside a module is NaN where that is not seen."""
 
     mean: np.ndarray
+    median: np.ndarray
     peak: np.ndarray
-    level: np.ndarray  # of its cooler cells: what it would read without its warm parts
-    roughness: np.ndarray  # how much most of its cells differ from those around them
-    body: np.ndarray  # (N, 12, 6): the cells without their spots, above `level`
-    spots: np.ndarray  # (N, 12, 6): the height of the highest spot that peaks in each cell
+    spot: np.ndarray  # its warmest patch of about a cell
+    band: np.ndarray  # its warmest lengthwise band, over the whole length
+    half_band: np.ndarray  # and over either half of it
+    zones: np.ndarray  # (N, 4, 4), as `Readings` has them
+    frame_depth: np.ndarray  # likewise
+    ground: np.ndarray  # (N, 2), likewise
+    noise: np.ndarray  # of its flight block's healthy modules
+    patterns: np.ndarray  # (N, NET_PATTERNS) probabilities
+    covers: np.ndarray  # (N, COVERS) probabilities
 
-    def edges(self) -> np.ndarray:
-        """(N, 4, 3): `body` along the left, right, top and bottom edge, in thirds."""
-        strips = (self.body[:, :, 0], self.body[:, :, -1], self.body[:, 0], self.body[:, -1])
-        return np.stack([strip.reshape(len(strip), 3, -1).mean(axis=2) for strip in strips], axis=1)
-
-
-def _cells(crops: np.ndarray) -> np.ndarray:
-    inside = np.ascontiguousarray(crops[INSIDE]).reshape(-1, CELLS[1] * CELL_PX)
-    return cv2.resize(inside, (CELLS[1], len(crops) * CELLS[0]), interpolation=cv2.INTER_AREA).reshape(-1, *CELLS)
+    def __getitem__(self, rows: np.ndarray) -> Measurements:
+        return Measurements(*(getattr(self, column.name)[rows] for column in fields(self)))
 
 
-def describe(crops: np.ndarray) -> Faces:
-    """The faces of upright crops of `SHAPE`."""
-    # The crops are filtered as one tall image. Their margins keep them apart.
-    tall = cv2.GaussianBlur(crops.reshape(-1, SHAPE[1]), (5, 5), BLUR_PX)
-    floor = float(tall.min())
-    alone = np.full_like(tall, floor)
-    alone.reshape(crops.shape)[MODULE] = tall.reshape(crops.shape)[MODULE]
-    lines = (np.ones(shape, np.uint8) for shape in ((LINE_PX, 1), (1, LINE_PX)))
-    body = np.maximum(*(cv2.morphologyEx(alone, cv2.MORPH_OPEN, line, borderValue=floor) for line in lines))
-    # Only a summit counts, so that warm ground or a neighbour's spot can't reach in over the frame.
-    heights = ((tall - body) * (tall >= cv2.dilate(tall, None))).reshape(crops.shape)
-    # A hot cell at the edge outshines the frame, and may peak on it.
-    for lines_of, inset in ((heights, 6), (heights.swapaxes(1, 2), 4)):
-        for side in (lines_of, lines_of[:, ::-1]):
-            side[:, inset] = side[:, inset - 2 : inset + 1].max(axis=1)
-    heights = cv2.dilate(heights.reshape(tall.shape), np.ones((CELL_PX, CELL_PX), np.uint8), anchor=(0, 0))
-    body, heights = body.reshape(crops.shape), heights.reshape(crops.shape)
-    cells, body = _cells(crops), _cells(body)
-    level = np.sort(cells.reshape(len(crops), -1), axis=1)[:, cells[0].size // 4]
-    # Mixed differences are blind to gradients, edges and substrings.
-    twists = np.abs(np.diff(np.diff(cells, 2, axis=1), axis=2)).reshape(len(crops), -1) / 12**0.5
-    return Faces(
-        mean=cells.mean(axis=(1, 2)),
-        peak=crops[INSIDE].max(axis=(1, 2)),
-        level=level,
-        roughness=np.sort(twists, axis=1)[:, twists.shape[1] // 2],
-        body=body - level[:, None, None],
-        spots=heights[INSIDE][:, ::CELL_PX, ::CELL_PX].copy(),
+@dataclass(frozen=True)
+class _Task:
+    """Whole sections that lie together."""
+
+    raster: Raster
+    corners: np.ndarray
+    section: np.ndarray
+    strips: np.ndarray
+
+
+def ground_strips(modules: Modules) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 2, 4, 2) outlines of the ground on both sides of the table, in each module's column; and which are ground.
+
+    On a packed roof the next table lies there instead.
+    """
+    tiers = pd.Series(modules.tier).groupby(modules.table).transform("max").to_numpy()
+    down = sides(modules.corners)[:, 1:]
+    length_m = np.linalg.norm(down, axis=2, keepdims=True)
+    outward = down / length_m * np.array([GROUND_FROM_M, GROUND_FROM_M, GROUND_TO_M, GROUND_TO_M])[:, None]
+    before = modules.corners[:, [0, 1, 1, 0]] - down * (modules.tier - 1)[:, None, None] - outward
+    after = modules.corners[:, [3, 2, 2, 3]] + down * (tiers - modules.tier)[:, None, None] + outward
+    strips = np.stack([before, after], axis=1)
+
+    distance_m = KDTree(modules.centres, balanced_tree=False).query(strips.mean(axis=2))[0]
+    return strips, distance_m > length_m[:, 0] / 2 + GROUND_FROM_M
+
+
+def _read(raster: Raster, outlines: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    values, valid = read_crops(raster, outlines, shape)
+    values[~valid] = np.nan
+    return values
+
+
+def _read_modules(task: _Task) -> tuple[np.ndarray, Comparison]:
+    density = int(np.clip(round(CROP_PIXEL_M / task.raster.gsd_m), 1, MAX_SUPERSAMPLING))
+    shape = (density * CROP_SHAPE[0], density * CROP_SHAPE[1])
+    crops = shrink(_read(task.raster, module_crops.crop_outlines(task.corners), shape), CROP_SHAPE)
+    crops[~module_crops.is_seen(crops)] = np.nan
+    return module_crops.median_inside(crops), module_crops.compare_with_section(crops, task.section)
+
+
+def _sample_noise(task: _Task) -> np.ndarray:
+    """(3, N): each module's median, roughness and contrast."""
+    median, comparison = _read_modules(task)
+    return np.array([median, module_crops.roughness(comparison), module_crops.contrast(comparison)])
+
+
+def _block_noise(tasks: list[_Task], work: Work) -> float:
+    modules = sum(len(task.corners) for task in tasks)
+    count = int(np.ceil(len(tasks) * min(NOISE_SAMPLE / modules, 1)))
+    spread_out = [tasks[int((index + 0.5) * len(tasks) / count)] for index in range(count)]
+    sample = np.concatenate(list(work.map("Measuring the noise", _sample_noise, spread_out)), axis=1)
+    median, roughness, contrast = sample[:, np.isfinite(sample[0])]
+    if not len(median):
+        return 1.0
+    # Saturated modules all read the highest value, and have no noise.
+    unclipped = (median < median.max()) | (median == median.min())
+    return module_crops.healthy_noise(roughness[unclipped], contrast[unclipped])
+
+
+def _zones(inside: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Means of upright crops, turned back so that they lie as the modules do in their table."""
+    zones = shrink(inside, ZONES)
+    along_m, across_m = np.linalg.norm(sides(corners), axis=2).T
+    landscape = along_m > across_m
+    zones[landscape] = zones[landscape, ::-1].swapaxes(1, 2)
+    return zones
+
+
+def _warmest_band(part: np.ndarray) -> np.ndarray:
+    """The level of the warmest lengthwise band, a cell wide, in (N, h, 20) parts of modules."""
+    profile = np.sort(part, axis=1)[:, part.shape[1] // 2]
+    return np.lib.stride_tricks.sliding_window_view(profile, 4, axis=1).mean(axis=2).max(axis=1)
+
+
+def _frame_depth(above_module: np.ndarray) -> np.ndarray:
+    """How far each crop's frame lies below its cells. The median of the four sides leaves out one on the ground."""
+    down, across = above_module[:, :, 8:-8].mean(axis=2), above_module[:, 8:-8].mean(axis=1)
+    on_outline = np.s_[:, MARGIN_PX - 1 : MARGIN_PX + 1]
+    four_sides = [profile[on_outline].mean(axis=1) for profile in (down, down[:, ::-1], across, across[:, ::-1])]
+    return -np.median(four_sides, axis=0)
+
+
+def _measure(task: _Task, noise: float) -> Measurements:
+    median, comparison = _read_modules(task)
+    crops = comparison.crop + median[:, None, None]
+    inside = crops[INSIDE_FRAME]
+    halves = np.split(inside, 2, axis=1)
+    ground = _read(task.raster, task.strips.reshape(-1, 4, 2), GROUND_SHAPE)
+    opinion = pattern_probabilities(net_input(comparison, noise))
+    return Measurements(
+        mean=inside.mean(axis=(1, 2)),
+        median=median,
+        peak=inside.max(axis=(1, 2)),
+        spot=shrink(crops[MODULE], (20, 12))[:, 1:-1, 1:-1].max(axis=(1, 2)),
+        band=_warmest_band(inside),
+        half_band=np.maximum(_warmest_band(halves[0]), _warmest_band(halves[1])),
+        zones=_zones(inside, task.corners),
+        frame_depth=_frame_depth(comparison.crop),
+        ground=quantile_of_rows(ground.reshape(len(ground), -1), 0.5).reshape(-1, 2),
+        noise=np.full(len(median), noise),
+        patterns=opinion.patterns,
+        covers=opinion.covers,
     )
 
 
-def _measure(raster: Raster, corners: np.ndarray) -> Faces:
-    values, valid = read_crops(raster, corners, SHAPE, MARGIN)
-    faces = describe(filled(values, valid))
-    unseen = valid[INSIDE].mean(axis=(1, 2)) < MIN_SEEN
-    for column in fields(Faces):
-        getattr(faces, column.name)[unseen] = np.nan
-    return faces
+def _rows_of_tasks(raster: Raster, corners: np.ndarray, section: np.ndarray) -> list[np.ndarray]:
+    """Split one block's modules into tasks of whole sections, in the order that decodes the file once."""
+    members = groups(section)
+    middles = pd.DataFrame(corners.mean(axis=1)).groupby(section).mean().to_numpy()
+    tasks = []
+    for batch in batches(raster, middles[:, None]):
+        modules_so_far = np.cumsum([len(members[index]) for index in batch])
+        for part in groups(modules_so_far // TASK_MODULES):
+            tasks.append(np.concatenate([members[index] for index in batch[part]]))
+    return tasks
 
 
-def measure_faces(rasters: Sequence[Raster], block: np.ndarray, corners: np.ndarray, work: Work) -> Faces:
-    """The face of each upright outline."""
-    faces = Faces(*np.empty((4, len(corners)), np.float32), *np.empty((2, len(corners), *CELLS), np.float32))
-    for rows, part in map_crops("Measuring temperatures", _measure, rasters, block, corners, work):
-        for column in fields(Faces):
-            getattr(faces, column.name)[rows] = getattr(part, column.name)
-    return faces
+def measure_modules(rasters: Sequence[Raster], modules: Modules, work: Work) -> Measurements:
+    """Measure one or more addressed modules, each in the raster of its flight block."""
+    section = module_crops.sections(modules)
+    strips, is_ground = ground_strips(modules)
+    order: list[np.ndarray] = []
+    parts: list[Measurements] = []
+    for block in groups(modules.block):
+        raster = rasters[modules.block[block[0]]]
+        task_rows = [block[rows] for rows in _rows_of_tasks(raster, modules.corners[block], section[block])]
+        tasks = [_Task(raster, modules.corners[rows], section[rows], strips[rows]) for rows in task_rows]
+        order += task_rows
+        parts += work.map("Measuring temperatures", partial(_measure, noise=_block_noise(tasks, work)), tasks)
+
+    by_module = np.argsort(np.concatenate(order))
+    columns = {
+        column.name: np.concatenate([getattr(part, column.name) for part in parts])[by_module]
+        for column in fields(Measurements)
+    }
+    columns["ground"][~is_ground] = np.nan
+    return Measurements(**columns)

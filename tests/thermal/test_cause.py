@@ -18,7 +18,7 @@ def crops(count):
 
 def test_shipped_net_knows_every_cause_and_tells_a_substring_from_a_healthy_module():
     shares = cause_probabilities(crops(4)[0])
-    assert set(shares) == {HEALTHY}.union(*CAUSES.values())
+    assert set(shares) == {HEALTHY, "vegetation", "shading"}.union(*CAUSES.values())
     assert (shares["diode"][::2].min() > 0.5) and (shares["diode"][1::2].max() < 0.1)
 
 

@@ -2,17 +2,14 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from surveyed import flown, true_modules, with_fault
+from surveyed import flown, graded, true_modules, with_fault
 
 from pv_gis.errors import OptionError
-from pv_gis.findings.building import list_findings
 from pv_gis.findings.grading import grade
 from pv_gis.findings.pictures import take_pictures
 from pv_gis.geometry.frame import Frame
-from pv_gis.options import InspectOptions
 from pv_gis.register.layers import panels_of
 from pv_gis.simulate.plant import CRS, ORIGIN, make_plant
 from pv_gis.thermal.standard import PATTERNS, SHIPPED, load_standard
@@ -20,14 +17,12 @@ from pv_gis.work import Work
 
 FRAME = Frame.at(CRS, *ORIGIN)
 PLANT = make_plant(16 * 56, seed=1, cols=28, fault_share=0)
-OPTIONS = InspectOptions("thermal.tif", module_watts=500)
 
 
 def listed(plant, **columns):
     modules = true_modules(plant)
     known = {"thermal_class": plant.thermal_class, "delta_t_k": plant.delta_t_k, "thermal_cause": "offline"}
-    panels = panels_of(modules, FRAME).assign(**known, **columns)
-    return panels, list_findings(panels, modules, FRAME, OPTIONS)
+    return graded(panels_of(modules, FRAME).assign(**known, **columns), modules, module_watts=500)
 
 
 def at(table, tier=None, col=None):
@@ -36,31 +31,31 @@ def at(table, tier=None, col=None):
 
 def test_warm_string_is_one_finding_that_covers_its_modules():
     plant = with_fault(PLANT, at(3, 2) | at(3, 1, 9), "warm_string", 4)
-    panels, found = listed(with_fault(plant, at(3, 2, 14), "glint", 9))
-    assert found[["finding_id", "class", "modules", "coa", "loss_kw"]].to_numpy().tolist() == [
-        ["S-T003-2-01", "warm_string", 28, 2, 14.0],
-        ["F-T003-1-09", "warm_module", 1, 2, 0.5],
+    found = listed(with_fault(plant, at(3, 2, 14), "glint", 9))
+    assert found[["class", "members", "coa", "loss_kw"]].to_numpy().tolist() == [
+        ["warm_string", np.flatnonzero(at(3, 2)).tolist(), 2, 14.0],
+        ["warm_module", np.flatnonzero(at(3, 1, 9)).tolist(), 2, 0.5],
     ]
     assert "monitoring" not in found["action"][0]
-    assert (panels.centroid.within(found.geometry[0]) == at(3, 2)).all()
-    assert ((panels["finding_id"] == "S-T003-2-01") == at(3, 2)).all()
+
+
+def test_a_string_down_one_column_of_a_roof_is_one_finding():
+    roof = make_plant(160, seed=1, tiers=8, cols=20, fault_share=0)
+    found = listed(with_fault(roof, roof.col == 5, "warm_string", 4))
+    assert found[["class", "modules"]].to_numpy().tolist() == [["warm_string", 8]]
 
 
 def test_string_findings_follow_the_wiring():
     strings = np.char.add(PLANT.table.astype(str), np.where(PLANT.col > 14, "b", "a")).astype(object)
     wiring = {"string_id": strings, "inverter": (PLANT.table > 4).astype(int).astype(str)}
     plant = with_fault(PLANT, (PLANT.table <= 4) | (at(9) & ~at(9, 1, 3)), "warm_string", 4)
-    found = listed(plant, **wiring)[1].fillna({"string_id": ""})
-    assert found[["inverter", "string_id", "modules"]].to_numpy().tolist() == [
-        ["0", "", 224],
-        ["1", "9a", 28],
-        ["1", "9b", 28],
-    ]
+    expected = [PLANT.table <= 4, strings == "9a", strings == "9b"]
+    assert listed(plant, **wiring)["members"].tolist() == [np.flatnonzero(rows).tolist() for rows in expected]
 
 
 def test_thermal_and_rgb_evidence_come_together_and_rgb_alone_has_no_grade():
     visible = np.where(at(1, 1, 1) | at(2, 1, 1), "glass_breakage", "good")
-    found = listed(with_fault(PLANT, at(1, 1, 1), "hot_spot", 15), fault_class=visible)[1]
+    found = listed(with_fault(PLANT, at(1, 1, 1), "hot_spot", 15), fault_class=visible)
     assert found[["class", "source"]].to_numpy().tolist() == [["hot_spot", "both"], ["glass_breakage", "rgb"]]
     assert found["coa"][0] == 3
     assert "test the module. If the RGB picture bears out glass breakage: Shock risk" in found["action"][0]
@@ -72,13 +67,11 @@ def test_each_faulty_module_is_in_exactly_one_finding(runs):
     plant = PLANT
     for start, length, pattern in runs:
         plant = with_fault(plant, np.isin(np.arange(len(PLANT)), range(start, start + length)), pattern, 5)
-    panels, found = listed(plant)
-    assert panels["finding_id"][np.isin(plant.thermal_class, PATTERNS)].notna().all()
-    assert panels["finding_id"][plant.thermal_class == "normal"].isna().all()
-    assert panels["finding_id"].value_counts().to_dict() == dict(
-        zip(found["finding_id"], found["modules"], strict=True)
-    )
-    assert shapely.is_valid(found.geometry.to_numpy()).all()
+    members = listed(plant)["members"].explode().to_numpy(int)
+    findings_of_module = np.bincount(members, minlength=len(plant))
+    assert (findings_of_module[np.isin(plant.thermal_class, PATTERNS)] == 1).all()
+    assert (findings_of_module[plant.thermal_class == "normal"] == 0).all()
+    assert findings_of_module.max() <= 1
 
 
 @pytest.mark.parametrize(

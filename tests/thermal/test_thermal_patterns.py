@@ -6,15 +6,12 @@ import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from surveyed import assessed, flown, true_modules, with_fault
+from surveyed import assessed, findings_of, flown, true_modules, with_fault
 
 from pv_gis.errors import OptionError
-from pv_gis.findings.building import list_findings
-from pv_gis.options import InspectOptions
 from pv_gis.raster.source import open_thermal
-from pv_gis.register.layers import panels_of
 from pv_gis.simulate.plant import make_plant
-from pv_gis.thermal.neighbours import quantiles, template
+from pv_gis.thermal.module_crops import quantile_of_rows
 from pv_gis.thermal.standard import PATTERNS, SHIPPED
 
 AREAS = ["substring", "patchwork", "warm_module", "warm_string"]
@@ -27,12 +24,6 @@ def faulty(tmp_path_factory):
         columns = (plant.col > 0) if pattern == "warm_string" else np.isin(plant.col, (1, 8, 15))
         plant = with_fault(plant, (plant.table == table) & (plant.tier == 1 + table % 2) & columns, pattern, delta_t_k)
     return plant, flown(plant, tmp_path_factory.mktemp("faulty") / "thermal.tif", gsd_m=0.03)
-
-
-def findings_of(plant, rasters):
-    modules = true_modules(plant)
-    panels = panels_of(modules, rasters[0].frame).join(assessed(rasters, modules)[0])
-    return list_findings(panels, modules, rasters[0].frame, InspectOptions("thermal.tif"))
 
 
 def test_every_pattern_is_named_and_areas_are_within_half_a_kelvin(faulty):
@@ -103,7 +94,6 @@ def test_forty_adjacent_warm_tables_are_one_finding(tmp_path, tables):
     assert found["tables"].tolist() == [40]
     assert found["modules"][0] == pytest.approx(640, abs=6)
     assert found["delta_t_k"][0] == pytest.approx(4, abs=0.5)
-    assert "monitoring data" in found["action"][0]
 
 
 def test_step_between_rows_that_the_ground_shares_is_no_fault(tmp_path):
@@ -149,11 +139,5 @@ def test_few_modules_or_none_in_the_raster_are_a_result(faulty, count):
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @given(arrays(float, (4, 7), elements=st.just(np.nan) | st.floats(-50, 50)), st.floats(0, 1))
 def test_quantiles_are_numpys(values, share):
-    np.testing.assert_allclose(
-        quantiles(values, (share,))[0], np.nanquantile(values, share, 1, method="midpoint"), 0, 1e-9
-    )
-
-
-@given(arrays(np.float32, (9, 3), elements=st.integers(-9, 9)), arrays(int, (5, 8), elements=st.integers(0, 8)))
-def test_template_is_the_median_of_the_peers(maps, peers):
-    np.testing.assert_array_equal(template(maps, peers), np.median(maps[peers], axis=1))
+    expected = np.nanquantile(values, share, 1, method="midpoint")
+    np.testing.assert_allclose(quantile_of_rows(values, share), expected, 0, 1e-9)

@@ -1,0 +1,1 @@
+"""Single tables with rendered faults and look-alikes, from which the pattern net learns."""

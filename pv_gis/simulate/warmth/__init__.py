@@ -1,0 +1,1 @@
+"""Whole plants as numbers, without rendering, from which the warmth net learns."""
