@@ -25,7 +25,7 @@ VISIBLE = ["fault_class", "fault_confidence"]
 
 def _evidence(panels: pd.DataFrame, modules: Modules) -> pd.DataFrame:
     """What is known of each module, with `fault_class` only where it names a fault."""
-    known = pd.DataFrame(panels.reindex(columns=[*NAMES, *THERMAL, *VISIBLE]))
+    known = pd.DataFrame(panels.reindex(columns=[*NAMES, *THERMAL, *VISIBLE, "cover"]))
     known = known.reset_index(drop=True).astype(dict.fromkeys([*NAMES, "fault_class"], object))
     known.loc[known["fault_class"].isna() | known["fault_class"].isin(["good"]), VISIBLE] = None, np.nan
     flags = panels.reindex(columns=["in_warm_string", "maybe_seam"]).isin([True]).reset_index(drop=True)
@@ -59,8 +59,10 @@ def _groupings(known: pd.DataFrame, modules: Modules) -> Iterator[tuple[str, pd.
 
     for cause in CAUSES:
         # Damage that shows in the RGB picture too needs more than a mower.
-        covered = known["thermal_cause"].isin([cause]) & known["fault_class"].isin([None, cause]) & free
-        yield cause, take(group_adjoining(_links_among(modules, covered), covered))
+        covered = known["cover"].isin([cause]) & known["fault_class"].isin([None, cause]) & free
+        heated = known["thermal_cause"].isin([cause])
+        covered &= heated | ~known["thermal_class"].isin(PATTERNS)
+        yield cause, take(group_adjoining(_links_among(modules, covered), covered, heated))
 
 
 def _group_findings(known: pd.DataFrame, name: str, labels: pd.Series) -> pd.DataFrame:
@@ -73,7 +75,8 @@ def _group_findings(known: pd.DataFrame, name: str, labels: pd.Series) -> pd.Dat
 
     if name in CAUSES:
         # Its grade is that of its hottest module.
-        by_heat = rows.sort_values(["delta_t_k", "spot_excess"]).assign(label=labels)
+        by_heat = rows[rows["thermal_cause"] == name].sort_values(["delta_t_k", "spot_excess"])
+        by_heat["label"] = labels
         hottest = by_heat.drop_duplicates("label", keep="last").set_index("label")
         return found.join(hottest[["thermal_class", "thermal_cause", *DIFFERENCES]])
     # The cause net sees one module at a time, and so can't tell why a whole string is shorted.

@@ -62,8 +62,9 @@ def group_strings(panels: pd.DataFrame, links: Links, shown: pd.Series) -> np.nd
     return _labels(len(panels), by_wiring + by_place, STRING_MODULES)
 
 
-def group_adjoining(links: Links, chosen: pd.Series) -> np.ndarray:
-    """Group the chosen modules that adjoin each other in one table."""
-    is_chosen = chosen.to_numpy()
-    links = links[links.within_table & is_chosen[links.first] & is_chosen[links.second]]
-    return _labels(len(chosen), [np.array([links.first, links.second])], 2)
+def group_adjoining(links: Links, covered: pd.Series, heated: pd.Series) -> np.ndarray:
+    """Group the covered modules that adjoin each other in one table, wherever the cover heats at least one."""
+    is_covered = covered.to_numpy()
+    links = links[links.within_table & is_covered[links.first] & is_covered[links.second]]
+    labels = _labels(len(covered), [np.array([links.first, links.second])], 2)
+    return np.where(np.isin(labels, labels[heated]), labels, -1)

@@ -28,10 +28,9 @@ from .warmth import find_warmth
 MODELS = {"thermal": cause.MODEL, "patterns": patterns.MODEL, "warmth": warmth.MODEL}
 NUMBERS = ["t_mean_c", "t_max_c", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2"]
 NUMBERS += ["spot_excess", "area_excess"]
-TEXTS = ["thermal_class", "thermal_cause", "thermal_note"]
-# `list_findings` needs these, and `panels` doesn't store them.
-WORKING_COLUMNS = ["in_warm_string", "maybe_seam"]
-FLAGS = ["good_view", *WORKING_COLUMNS]
+# `cover`, `in_warm_string` and `maybe_seam` serve to group modules into findings, and are not stored.
+TEXTS = ["thermal_class", "thermal_cause", "thermal_note", "cover"]
+FLAGS = ["good_view", "in_warm_string", "maybe_seam"]
 
 OUTSIDE = "outside the raster, wholly or in part"
 SATURATED = "saturated: it reads the raster's highest value"
@@ -125,6 +124,7 @@ def _assess_block(
         ),
         thermal_cause=_first_that_applies((uneven, causes), (evenly_warm, "offline")),
         thermal_note=notes,
+        cover=found.cover,
         # A doubtful string must not swallow a fault that is certain.
         in_warm_string=even.in_string & (found.name != "patchwork") & ~(uneven & even.doubtful),
         maybe_seam=evenly_warm & even.doubtful,

@@ -26,7 +26,10 @@ GROUND_SHAPE = (4, 6)
 CROP_PIXEL_M = 0.04
 MAX_SUPERSAMPLING = 4
 # A flight block's noise is measured on at most this many modules.
-NOISE_SAMPLE = 4000
+NOISE_SAMPLE = 8000
+# The noise of real flights is a few tenths of a kelvin, and 1 to 5 % of the contrast between modules and ground.
+MAX_NOISE_K = 0.6
+USUAL_NOISE_OF_CONTRAST, MAX_NOISE_OF_CONTRAST = 0.025, 0.07
 # A task holds about this many crops at once.
 TASK_MODULES = 256
 
@@ -99,6 +102,13 @@ def _sample_noise(task: _Task) -> np.ndarray:
     return np.array([median, module_crops.roughness(comparison), module_crops.contrast(comparison)])
 
 
+def _most_noise(contrast: float, in_kelvin: bool) -> float:
+    """How rough healthy modules can be. Where even the quietest are rougher, nearly all are faulty."""
+    if in_kelvin:
+        return max(MAX_NOISE_K, USUAL_NOISE_OF_CONTRAST * contrast)
+    return max(MAX_NOISE_OF_CONTRAST * contrast, 1e-6)
+
+
 def _block_noise(tasks: list[_Task], work: Work) -> float:
     modules = sum(len(task.corners) for task in tasks)
     count = int(np.ceil(len(tasks) * min(NOISE_SAMPLE / modules, 1)))
@@ -109,7 +119,8 @@ def _block_noise(tasks: list[_Task], work: Work) -> float:
         return 1.0
     # Saturated modules all read the highest value, and have no noise.
     unclipped = (median < median.max()) | (median == median.min())
-    return module_crops.healthy_noise(roughness[unclipped], contrast[unclipped])
+    noise = module_crops.healthy_noise(roughness[unclipped], contrast[unclipped])
+    return min(noise, _most_noise(float(np.median(contrast)), tasks[0].raster.celsius))
 
 
 def _zones(inside: np.ndarray, corners: np.ndarray) -> np.ndarray:
