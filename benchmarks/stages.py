@@ -26,7 +26,7 @@ from pv_gis.detectors.classical import Classical
 from pv_gis.detectors.classical.segments import find_segments
 from pv_gis.geometry.modules import Modules
 from pv_gis.geometry.overlaps import best_of_clashing
-from pv_gis.layout.find import detect_modules
+from pv_gis.layout.detection import detect_modules
 from pv_gis.layout.grid import apply_grid
 from pv_gis.raster.source import Raster
 from pv_gis.raster.tiles import Tile

@@ -15,7 +15,8 @@ from pv_gis.geometry.lattice import fit_lattice, snap
 from pv_gis.geometry.modules import INFERRED, Modules, outlines, sides
 from pv_gis.geometry.overlaps import best_of_clashing
 from pv_gis.layout.address import address, locate
-from pv_gis.layout.find import detect_modules, find_modules
+from pv_gis.layout.detection import detect_modules
+from pv_gis.layout.find import find_modules
 from pv_gis.layout.grid import apply_grid
 from pv_gis.layout.outliers import without_outliers
 from pv_gis.raster.source import open_thermal

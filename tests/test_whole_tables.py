@@ -13,10 +13,12 @@ from pv_gis.evaluate import score
 from pv_gis.geometry.modules import Modules
 from pv_gis.layout.address import address
 from pv_gis.layout.columns import MIN_SIGNIFICANCE
-from pv_gis.layout.find import detect_modules, find_modules
+from pv_gis.layout.detection import detect_modules
+from pv_gis.layout.find import find_modules
 from pv_gis.layout.grid import apply_grid
 from pv_gis.layout.seams import place_seams, seam_profiles, seam_slant, significance
 from pv_gis.layout.table_map import MapPart, TableMap
+from pv_gis.layout.unmapped import without_aisles
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import Tile
 from pv_gis.simulate.appearance import Look
@@ -187,3 +189,63 @@ def test_any_scene_gives_finite_outlines_and_valid_areas(tmp_path_factory, seed)
     assert np.isfinite(found.modules.corners).all()
     assert shapely.is_valid(shapely.polygons(found.modules.corners)).all()
     assert shapely.is_valid(found.unmapped).all()
+
+
+def painted(plant, path, chosen, level_c):
+    """The plant's raster, with the chosen modules at one temperature, seams and all."""
+    with rasterio.open(write_thermal(plant, path, GSD_M), "r+") as file:
+        image = file.read(1)
+        image[View(file.bounds.left, file.bounds.top, GSD_M, image.shape).mask(plant.corners[chosen]) > 0] = level_c
+        file.write(image, 1)
+    return open_thermal([path])[0]
+
+
+@pytest.mark.parametrize(
+    ("tiers", "first_col"), [((1,), 8), ((2,), 1), ((3,), 1), ((1, 2, 3), 12)], ids=["half", "middle", "outer", "end"]
+)
+def test_a_string_that_saturates_the_image_is_not_lost(tmp_path, tiers, first_col):
+    plant = plant_of(mounting=Mounting((1.8, 1.0), tiers=3, cols=18, row_gap_m=4.5))
+    hot = (plant.table == 2) & np.isin(plant.tier, tiers) & (plant.col >= first_col)
+    raster = painted(plant, tmp_path / "thermal.tif", hot, plant.look.module_c + 15)
+    assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
+
+
+def test_hot_ground_in_a_tables_notch_is_no_string(tmp_path):
+    whole = plant_of(ground_c=Look().module_c + 10)
+    plant = whole[~((whole.table == 2) & (whole.tier == 2) & (whole.col > 10))]
+    raster = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0]
+    assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
+
+
+def test_cool_ground_between_frames_is_a_gap_even_if_it_was_detected(tmp_path):
+    plant, detector = plant_of(mounting=Mounting((1.8, 1.0), tiers=3, cols=18, row_gap_m=4.5)), net.load(None)
+    missing = np.isin(plant.col, (4, 9, 14)) & (plant.tier == 1 + plant.table % 3)
+    raster = painted(plant, tmp_path / "thermal.tif", missing, plant.look.ground_c)
+    detections = Modules.of(plant.corners, np.where(missing, 0.88, 0.96))
+    modules = apply_grid(detections, detect_modules(raster, detector, Work()).table_map, raster, detector, Work())
+    assert f1(modules.corners, plant.corners[~missing]) == 1
+
+
+def test_sure_outlines_that_slipped_yield_to_the_plants_usual_table(tmp_path):
+    plant = plant_of(rows=10, angle=0)
+    raster, detector = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0], net.load(None)
+    slipped = (plant.table == 2) & (plant.tier == 1) & np.isin(plant.col, (8, 9))
+    halfway = plant.corners[slipped].mean(axis=0, keepdims=True)
+    detections = Modules.of(np.concatenate([plant.corners[~slipped], halfway]), 0.95)
+    modules = apply_grid(detections, detect_modules(raster, detector, Work()).table_map, raster, detector, Work())
+    assert f1(modules.corners, plant.corners) == 1
+
+
+def test_modules_too_small_for_the_net_are_found_by_zooming_whatever_the_tiles(tmp_path):
+    plant = plant_of(mounting=Mounting((0.5, 0.95), tiers=3, cols=24, row_gap_m=2))
+    raster = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", 0.03)])[0]
+    whole, tiled = (address(find_modules(raster, net.load(None), Work(), size).modules) for size in (2048, 256))
+    assert f1(whole.corners, plant.corners) == 1
+    np.testing.assert_allclose(tiled.corners, whole.corners, atol=0.002, rtol=0)
+
+
+def test_an_area_between_rows_is_not_unmapped_and_a_missing_row_is():
+    plant = plant_of(angle=0)
+    west, south, east, north = shapely.total_bounds(shapely.polygons(plant.corners[plant.table == 4]))
+    row, aisle = shapely.box(west, south, east, north), shapely.box(west, north + 0.5, east, north + 4)
+    assert without_aisles(np.array([row, aisle]), Modules.of(plant.corners[plant.table < 4])).tolist() == [row]

@@ -17,6 +17,12 @@ from .strips import PX_PER_M, Strip, pixels_between
 RIM_M = 0.2
 # A table's level is its median over this length.
 LEVEL_M = 5.0
+# The scatter of a table's pixels is this percentile of their deviations, which a fault in a third of it doesn't move.
+SCATTER_PERCENTILE = 65
+# A pixel may deviate by a multiple of the scatter. A saturated table has none, so a share of its contrast with the
+# ground counts as well.
+LEVEL_SCATTERS, LEVEL_CONTRAST_SHARE = 2.7, 0.04
+GRAIN_SCATTERS, GRAIN_CONTRAST_SHARE = 2.5, 0.01
 
 
 def median_of_seen(values: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -61,12 +67,14 @@ class Appearance:
         seen = np.isfinite(inside)
         if not seen.any():
             return cls(0.0, 0.0)
-        # A saturated table has no scatter, so a little of its contrast with the ground counts as well.
         around = evidence.image.at(strip.points(along_m[::4], strip.shares(1.0)))
         contrast = np.ptp(np.percentile(np.append(around[np.isfinite(around)], inside[seen][0]), [3, 97]))
-        scatter = np.percentile(np.abs(inside - running_level(inside))[seen], 65)
-        grain = np.percentile(_grain(inside)[seen], 65)
-        return cls(float(2.7 * scatter + 0.04 * contrast), float(2.5 * grain + 0.01 * contrast))
+        scatter = np.percentile(np.abs(inside - running_level(inside))[seen], SCATTER_PERCENTILE)
+        grain = np.percentile(_grain(inside)[seen], SCATTER_PERCENTILE)
+        return cls(
+            tolerance=float(LEVEL_SCATTERS * scatter + LEVEL_CONTRAST_SHARE * contrast),
+            grain=float(GRAIN_SCATTERS * grain + GRAIN_CONTRAST_SHARE * contrast),
+        )
 
     def at_most(self, other: Appearance, times: float) -> Appearance:
         return Appearance(min(self.tolerance, times * other.tolerance), min(self.grain, times * other.grain))

@@ -6,18 +6,15 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import logit
 
-from ..geometry.lattice import alike, extremes
+from ..geometry.lattice import alike
 from .evidence import Evidence
 from .plant import PlantModel
+from .table_map import OFF_MAP
 from .tables import Tables
 
 MIN_CLEAR_MODULES, MIN_LARGE_MODULES = 6, 20
 MIN_COMMON_SHARE = 0.1
 MIN_WHOLE_SETTLED = 0.9
-# A tier with fewer modules than this share of its table's fullest may be strays.
-MAX_STRAY_SHARE = 0.34
-# Below this share, even sure ones are, where the plant's other tables have no such tier.
-MAX_EXTRA_SHARE = 0.15
 MIN_CLEAR_CONFIDENCE = 0.85
 MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
 # A module speaks for its table by as much as the log odds of its confidence exceed the first figure, and a table is
@@ -25,14 +22,16 @@ MIN_CLEAR_FILL, MIN_CLEAR_STEADY = 0.6, 0.5
 WITH_MAKE = (0.8, 1.0)
 WITHOUT_MAKE = (1.5, 3.1)
 MAX_CONFIDENCE = 0.95
-# Perspective changes the modules' size from row to row, so a table also fits if it is like a clear one this close.
-BESIDE_M = 4.0
-# A make speaks for a small table only this near to one of the plant's clear tables.
+# A make speaks for a small table only this near to one of the plant's clear tables. Perspective changes the modules'
+# size from row to row, so a table also fits if it is like a clear one this near.
 NEAR_M = 9.0
 # A table that is out of line with a row by this share of the rows' pitch stands in the aisle.
 AISLE = (0.3, 0.7)
-# A table may go on where the table map is above this.
-MIN_OPEN = 0.3
+# A point is beside a table, and not on it, from this share of the table's depth away from its middle line.
+MIN_BESIDE_DEPTHS = 0.6
+# In steps from a module: the near half of the next cell, since the far half may lie on the next table. That cell is
+# empty if no centre is within the second figure of its own.
+NEAR_HALF, MIN_EMPTY_STEPS = np.array([[0.6], [0.8], [1.0]]), 0.45
 
 
 def substantial_tables(tables: Tables) -> np.ndarray:
@@ -56,47 +55,13 @@ def settled_modules(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.
     return trusted[tables.table] & ~plant.misread(tables) & (tables.modules.confidence >= MIN_CLEAR_CONFIDENCE)
 
 
-def _tier_labels(tables: Tables) -> np.ndarray:
-    return tables.table * (tables.shape.max() + 1) + tables.place[:, 1]
-
-
-def _tier_counts(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
-    """For each module, how many its tier has, and whether that is one of its table's outer tiers."""
-    label, tier = _tier_labels(tables), tables.place[:, 1]
-    return np.bincount(label)[label], (tier == 0) | (tier == tables.shape[tables.table, 1] - 1)
-
-
-def stray_modules(tables: Tables, on_map: np.ndarray) -> np.ndarray:
-    """Doubtful modules that cling to a table's long edge, in a tier that is far from full.
-
-    `on_map` is the table map at each module. It counts against a module only in a table that the map knows.
-    """
-    (count, is_outer), label = _tier_counts(tables), _tier_labels(tables)
-    fullest = extremes(tables.table, count)[1][tables.table]
-    doubtful = np.bincount(label, tables.modules.confidence)[label] / count < MIN_CLEAR_CONFIDENCE
-    off_map = (on_map < 0.5) & (tables.mean(on_map > 0.5) > 0.7)[tables.table]
-    return is_outer & (count < MAX_STRAY_SHARE * fullest) & (doubtful | off_map)
-
-
-def extra_tiers(tables: Tables, plant: PlantModel) -> np.ndarray:
-    """The few modules along a table's edge without which it would have one of the plant's usual shapes."""
-    cols, tiers = tables.shape.T
-    too_deep = np.zeros(len(tables), bool)
-    for make in plant.makes:
-        few_left_over = tables.count - make.tiers * cols < MAX_EXTRA_SHARE * cols
-        too_deep |= np.isin(cols, make.lengths) & (tiers == make.tiers + 1) & few_left_over
-    count, is_outer = _tier_counts(tables)
-    return too_deep[tables.table] & is_outer & (count < MAX_EXTRA_SHARE * cols[tables.table])
-
-
 def _open_sides(tables: Tables, clear: np.ndarray, evidence: Evidence) -> np.ndarray:
     """The row of a module for each of its sides beyond which the table map goes on, but no clear table does."""
     centres, steps = tables.modules.centres, np.concatenate([tables.steps, -tables.steps], axis=1)
     away_m, _ = cKDTree(centres[clear[tables.table]]).query(centres[:, None] + steps, distance_upper_bound=2)
-    row, side = np.nonzero(away_m > 0.45 * tables.step_m[tables.table].min(axis=1, keepdims=True))
-    # Only the near half of the empty cell counts, since the far half may lie on the next table.
-    near_half = centres[row, None] + steps[row, side, None] * np.array([[0.6], [0.8], [1.0]])
-    return row[np.nan_to_num(evidence.table_map.at(near_half)).min(axis=1) > MIN_OPEN]
+    row, side = np.nonzero(away_m > MIN_EMPTY_STEPS * tables.step_m[tables.table].min(axis=1, keepdims=True))
+    near_half = centres[row, None] + steps[row, side, None] * NEAR_HALF
+    return row[np.nan_to_num(evidence.table_map.at(near_half)).min(axis=1) > OFF_MAP]
 
 
 def whole_tables(
@@ -105,7 +70,7 @@ def whole_tables(
     """Clear tables that need no fit: those of a usual shape, and steady ones that end where the table map does."""
     is_closed = tables.mean(tables.steady) == 1
     is_closed[tables.table[_open_sides(tables, clear, evidence)]] = False
-    usual = (tables.fill == 1) & plant.has_usual_shape(tables)
+    usual = (tables.fill == 1) & plant.has_usual_shape(tables) & (tables.mean(plant.misread(tables)) == 0)
     return clear & (tables.mean(settled) >= MIN_WHOLE_SETTLED) & (usual | is_closed)
 
 
@@ -120,16 +85,16 @@ def beside_rows(
     distance_m, nearest = cKDTree(midpoints).query(points)
     table = tables.table[rows[nearest]]
     along_m = np.abs(np.vecdot(points - midpoints[nearest], tables.direction[table]))
-    beside = (along_m < tables.step_m[table, 0]) & (distance_m > 0.6 * tables.depth_m[table])
+    beside = (along_m < tables.step_m[table, 0]) & (distance_m > MIN_BESIDE_DEPTHS * tables.depth_m[table])
     out_of_line = distance_m / plant.row_pitch_of(tables)[table]
     return distance_m, beside & (out_of_line > AISLE[0]) & (out_of_line < AISLE[1])
 
 
-def _like_their_neighbours(tables: Tables, clear: np.ndarray) -> np.ndarray:
-    """Tables most of whose modules have the size and direction of a clear table's module beside them."""
-    known, asked = np.flatnonzero(clear[tables.table]), np.flatnonzero(~clear[tables.table])
+def _like_their_neighbours(tables: Tables, models: np.ndarray) -> np.ndarray:
+    """Tables most of whose modules have the size and direction of the nearest module of the `models`."""
+    known, asked = np.flatnonzero(models[tables.table]), np.flatnonzero(~models[tables.table])
     centres = tables.modules.centres
-    away_m, nearest = cKDTree(centres[known]).query(centres[asked], distance_upper_bound=BESIDE_M)
+    away_m, nearest = cKDTree(centres[known]).query(centres[asked], distance_upper_bound=NEAR_M)
     near = np.isfinite(away_m)
     is_like = np.zeros(len(centres), bool)
     is_like[asked[near]] = alike(tables.sides[asked[near]], tables.sides[known[nearest[near]]])
@@ -144,8 +109,16 @@ def fitting_tables(tables: Tables, clear: np.ndarray, plant: PlantModel) -> np.n
     return (of_a_make | _like_their_neighbours(tables, clear)) & ~in_aisle
 
 
-def believed_tables(tables: Tables, clear: np.ndarray, fitting: np.ndarray) -> np.ndarray:
-    """Tables whose modules are evidence enough. One that is not among the `fitting_tables` needs far more."""
-    doubt, needed = np.where(fitting[:, None], WITH_MAKE, WITHOUT_MAKE).T
+def _has_evidence(tables: Tables, doubt: float, needed: float) -> np.ndarray:
     log_odds = logit(np.minimum(tables.modules.confidence, MAX_CONFIDENCE))
-    return clear | (tables.count * (tables.mean(log_odds) - doubt) >= needed)
+    return tables.count * (tables.mean(log_odds) - doubt) >= needed
+
+
+def believed_tables(tables: Tables, clear: np.ndarray, fitting: np.ndarray) -> np.ndarray:
+    """Tables whose modules are evidence enough. One that is not among the `fitting_tables` needs far more.
+
+    Where all arrays are too small to be clear, as on houses, those that need no help vouch for their like.
+    """
+    on_their_own = clear | _has_evidence(tables, *WITHOUT_MAKE)
+    vouched_for = fitting | _like_their_neighbours(tables, on_their_own & ~clear)
+    return on_their_own | (vouched_for & _has_evidence(tables, *WITH_MAKE))

@@ -14,6 +14,7 @@ from ..geometry.modules import INFERRED, Modules, groups, outlines, sides
 from ..geometry.overlaps import best_of_clashing, clashes
 from ..raster.tiles import Tile
 from .evidence import Evidence, share_of
+from .table_map import ON_MAP
 
 SAME_CELL_M = 0.3
 # The paper's shares of a cell that must lie in the table's convex hull and in the modules' k-means class.
@@ -92,7 +93,7 @@ def _probability(cells: Cells, corners: np.ndarray, evidence: Evidence) -> np.nd
     if evidence.judge is None:
         return on_map * seen
     # The map has a say only about the tables that it knows, since a classifier of one's own may know better.
-    ruled_out = (on_map < MIN_WITH_MASKS) & (evidence.on_map(corners[cells.neighbour]) > 0.5)
+    ruled_out = (on_map < MIN_WITH_MASKS) & (evidence.on_map(corners[cells.neighbour]) > ON_MAP)
     asked = np.flatnonzero(seen & ~ruled_out)
     probability = np.zeros(len(seen))
     for tile, rows in evidence.image.holding(cells.corners[asked].mean(axis=1)):
@@ -100,19 +101,22 @@ def _probability(cells: Cells, corners: np.ndarray, evidence: Evidence) -> np.nd
     return probability
 
 
-def _lengthen(cells: Cells, centres: np.ndarray, table: np.ndarray) -> np.ndarray:
+def _along_their_table(cells: Cells, centres: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Whether each cell lies beyond its neighbour along their table, and not across it."""
-    from_middle = (centres - (sums(table, centres) / np.bincount(table)[:, None])[table]) @ (1, 1j)
-    # Squared, the two ways along a table are one direction.
-    along = sums(table, np.square(from_middle).view(float).reshape(-1, 2)) @ (1, 1j)
-    step = (cells.corners.mean(axis=1) - centres[cells.neighbour]) @ (1, 1j)
-    return (np.square(step) * along[table[cells.neighbour]].conj()).real > 0
+    from_middle = centres - (sums(table, centres) / np.bincount(table)[:, None])[table]
+    spread = sums(table, from_middle[:, :, None] * from_middle[:, None, :])
+    # The eigenvectors are the table's axes, the shorter first.
+    axes = np.linalg.eigh(spread)[1][table[cells.neighbour]]
+    step = cells.corners.mean(axis=1) - centres[cells.neighbour]
+    across, along = np.abs(np.einsum("ni,nij->jn", step, axes))
+    return along > across
 
 
 def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evidence) -> Modules:
     """The cells beside snapped modules that hold a module. The paper's two masks set how sure that must be."""
     probability = _probability(cells, modules.corners, evidence)
-    cells, probability = cells[probability >= MIN_WITH_MASKS], probability[probability >= MIN_WITH_MASKS]
+    possible = probability >= (MIN_WITH_MASKS if evidence.judge else MIN_ENCLOSED_ON_MAP)
+    cells, probability = cells[possible], probability[possible]
     min_hull = MIN_HULL if evidence.judge else MIN_HULL_ON_MAP
     # A cell between two parts of a table lies in the hull of neither.
     in_hull = (_share_in_hull(cells, modules.corners, table) >= min_hull) | (cells.support > 1)
@@ -120,7 +124,7 @@ def _accepted(cells: Cells, modules: Modules, table: np.ndarray, evidence: Evide
     accepted = in_hull & (probability >= np.where(enclosed, MIN_ENCLOSED_ON_MAP, MIN_IN_HULL))
 
     # The map also marks tables without seams, so it adds one column at most. The rest is for the fit of whole tables.
-    may_grow = (modules.origin[cells.neighbour] != INFERRED) & _lengthen(cells, modules.centres, table)
+    may_grow = (modules.origin[cells.neighbour] != INFERRED) & _along_their_table(cells, modules.centres, table)
     may_grow |= evidence.judge is not None
     needs_class = np.where(in_hull, ~accepted, may_grow & (probability >= MIN_OUTSIDE))
     neighbours = modules.corners[cells.neighbour[needs_class]]

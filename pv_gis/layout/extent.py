@@ -12,19 +12,28 @@ from .appearance import LEVEL_M, RIM_M, Appearance, mean_of_seen, median_of_seen
 from .evidence import Evidence
 from .seams import seam_slant
 from .strips import PX_PER_M, Strip, pixels_between
+from .table_map import KNOWN_TO_MAP, ON_MAP
 
 STEP_M = 1.0
 MAX_FOLLOWED_M = 150.0
 # A long edge is looked for this far from where it is expected.
 EDGE_SEARCH_M = 0.2
-# How much of what the two edges say about a change of depth is believed at each step.
-DEPTH_GAIN = 0.25
-MAX_ADDED_TIERS = 3
+# How much of what the two edges say about a change of course, and of depth, is believed at each step.
+COURSE_GAIN, DEPTH_GAIN = 0.7, 0.25
+# An edge lies at the centre of the steps that are at least this share of the highest.
+EDGE_PEAK_SHARE = 0.7
+# A table is followed as long as this share of its depth was flown.
+MIN_FLOWN = 0.3
+# The share of its pixels on the table that a tier needs to stay, and that half a table's depth needs to go on.
+MIN_TIER_SHARE, MIN_HALF_SHARE = 0.4, 0.6
+# So many tiers may be added on each side. The last may fall short of its depth by this share.
+MAX_ADDED_TIERS, TIER_SLACK = 3, 0.35
 # Beside the strength of its edges and seams: what moving an edge costs, and what covering the table map gains.
 MOVE_COST_PER_M, MAP_MERIT_PER_M = 0.6, 8.0
+MAX_MOVE_M = 0.6
+# Steps and lines that are weaker than this share of the strongest count as none.
+FAINTEST_SHARE = 0.02
 GAP_PX = round(MAX_GAP_M * PX_PER_M)
-# Where the table map is this sure of a table, it is believed about where the table isn't.
-KNOWN_TO_MAP = 0.8
 
 
 def without_seams(on_table: np.ndarray) -> np.ndarray:
@@ -35,15 +44,15 @@ def without_seams(on_table: np.ndarray) -> np.ndarray:
 def any_tier_on(on_table: np.ndarray, tiers: int) -> np.ndarray:
     """Where along a table at least half of its depth is on it. One faulty or missing module is no end."""
     halves = np.array_split(on_table, min(tiers, 2), axis=1)
-    return np.max([mean_of_seen(half, axis=1) for half in halves], axis=0) > 0.6
+    return np.max([mean_of_seen(half, axis=1) for half in halves], axis=0) > MIN_HALF_SHARE
 
 
 def _tiers_beyond(on_table: np.ndarray, outward_tiers: np.ndarray) -> int:
     """How many whole tiers lie between a strip's edge and the table's. -1 if the outer tier is not on the table."""
-    if on_table[(outward_tiers > -1) & (outward_tiers < 0)].mean() < 0.4:
+    if on_table[(outward_tiers > -1) & (outward_tiers < 0)].mean() < MIN_TIER_SHARE:
         return -1
     off = np.flatnonzero(~without_seams(on_table) & (outward_tiers > 0))
-    return int(outward_tiers[off[0]] + 0.35) if len(off) else 0
+    return int(outward_tiers[off[0]] + TIER_SLACK) if len(off) else 0
 
 
 def with_all_tiers(strip: Strip, appearance: Appearance, evidence: Evidence) -> Strip:
@@ -52,12 +61,27 @@ def with_all_tiers(strip: Strip, appearance: Appearance, evidence: Evidence) -> 
     points = strip.points(pixels_between(0, strip.length_m)[::2], shares)
     values, inside = evidence.image.at(points), np.abs(shares) < 0.5
     on_map = mean_of_seen(evidence.table_map.at(points[::2]), axis=0)
-    on_table = on_map > 0.5
+    on_table = on_map > ON_MAP
     if np.median(on_map[inside]) < KNOWN_TO_MAP:
         on_table |= mean_of_seen(appearance.likeness(values, running_level(values[:, inside])), axis=0) > 0.5
     outward_tiers = (shares - 0.5) * strip.tiers
     before, after = (_tiers_beyond(profile, outward_tiers) for profile in (on_table[::-1], on_table))
-    return strip.widened(before, after) if strip.tiers + before + after > 0.5 else strip
+    return strip.widened(before, after) if strip.tiers + before + after >= 1 else strip
+
+
+def _steps_and_lines(values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How much each place across a table's (U, V) pixels is a step, and a line, compared with the table's inside."""
+    # Metre by metre, so that a caption or a patch of weeds has no more say than any other stretch.
+    metres = np.array_split(values, max(round(len(values) / PX_PER_M), 1))
+    sections = ndimage.gaussian_filter1d([median_of_seen(metre) for metre in metres], 0.8, axis=1)
+    slopes = np.gradient(sections, axis=1)
+    step = np.nan_to_num(median_of_seen(np.abs(slopes)))
+    line = np.nan_to_num(np.abs(median_of_seen(np.gradient(slopes, axis=1))))
+
+    def relative(strength: np.ndarray) -> np.ndarray:
+        return np.log1p(strength / (np.median(strength[inside]) + FAINTEST_SHARE * strength.max() + 1e-12))
+
+    return relative(step), relative(line)
 
 
 def on_tier_seams(strip: Strip, evidence: Evidence, max_ratio: float) -> Strip:
@@ -65,18 +89,12 @@ def on_tier_seams(strip: Strip, evidence: Evidence, max_ratio: float) -> Strip:
 
     Pooled along the whole table, these show where no single module's do. The depth changes by `max_ratio` at most.
     """
-    shares = strip.shares((max_ratio - 1) * strip.depth_m + 0.6)
+    shares = strip.shares((max_ratio - 1) * strip.depth_m + MAX_MOVE_M)
     points = strip.points(pixels_between(0, strip.length_m), shares)
-    values, on_map = evidence.image.at(points), mean_of_seen(evidence.table_map.at(points[::8]), axis=0)
-    # Metre by metre, so that a caption or a patch of weeds has no more say than any other stretch.
-    metres = np.array_split(values, max(round(strip.length_m), 1))
-    sections = ndimage.gaussian_filter1d([median_of_seen(metre) for metre in metres], 0.8, axis=1)
-    slopes = np.gradient(sections, axis=1)
-    step = np.nan_to_num(median_of_seen(np.abs(slopes)))
-    line = np.nan_to_num(np.abs(median_of_seen(np.gradient(slopes, axis=1))))
-    inside = np.abs(shares) <= strip.shares(-RIM_M).max()
-    step, line = (np.log1p(each / (np.median(each[inside]) + 0.02 * each.max() + 1e-12)) for each in (step, line))
+    on_map = mean_of_seen(evidence.table_map.at(points[::8]), axis=0)
+    step, line = _steps_and_lines(evidence.image.at(points), np.abs(shares) <= strip.shares(-RIM_M).max())
 
+    # Each pair of `first` and `last` is one choice of the two long edges.
     first, last = (grid.ravel() for grid in np.meshgrid(shares[shares < 0], shares[shares > 0]))
     possible = np.abs(np.log(last - first)) <= np.log(max_ratio)
     first, last = first[possible], last[possible]
@@ -113,7 +131,7 @@ def _find_edge(section: np.ndarray, shares: np.ndarray, expected: float, reach: 
     weights = np.where(np.abs(offsets) <= reach, heights, 0)
     if not weights.any():
         return Edge(0.0, 0.0)
-    peak = np.maximum(weights - 0.7 * weights.max(), 0)
+    peak = np.maximum(weights - EDGE_PEAK_SHARE * weights.max(), 0)
     return Edge(float(peak @ offsets / peak.sum()), float(weights.max()))
 
 
@@ -121,7 +139,7 @@ def _next_knot(strip: Strip, edges: list[Edge], tolerance: float) -> Strip:
     """The strip a step longer, and drawn toward those long edges that stand out from the table's own texture."""
     offsets = np.array([edge.offset for edge in edges])
     trust = np.array([edge.height**2 / (edge.height**2 + 4 * tolerance**2 + 1e-12) for edge in edges])
-    shift = 0.7 * (trust @ offsets) / max(trust.sum(), 1)
+    shift = COURSE_GAIN * (trust @ offsets) / max(trust.sum(), 1)
     growth = DEPTH_GAIN * trust.prod() * (offsets[1] - offsets[0])
     middle = strip.points(np.array([strip.length_m + STEP_M]), np.array([shift]))[0, 0]
     return strip.extended(middle, strip.across[-1] * (1 + growth))
@@ -142,8 +160,8 @@ def _followed_to_its_end(strip: Strip, appearance: Appearance, evidence: Evidenc
         # Ground may be as warm as the table, but then it has no edges where the table's would be.
         has_edge = max(edge.height for edge in edges) > appearance.tolerance
         looks_the_same = has_edge & any_tier_on(appearance.likeness(values[:, inside], level), strip.tiers)
-        on_map = mean_of_seen(evidence.table_map.at(points[:, inside]), axis=1) > 0.5
-        mostly_seen = np.isfinite(values[:, inside]).mean(axis=1) > 0.3
+        on_map = mean_of_seen(evidence.table_map.at(points[:, inside]), axis=1) > ON_MAP
+        mostly_seen = np.isfinite(values[:, inside]).mean(axis=1) > MIN_FLOWN
         on_table = np.pad(mostly_seen & (looks_the_same | on_map), GAP_PX, constant_values=True)
         if not without_seams(on_table).all():
             break

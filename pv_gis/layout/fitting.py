@@ -7,12 +7,15 @@ import numpy as np
 from ..geometry.modules import Modules
 from .appearance import Appearance
 from .belief import MIN_CLEAR_MODULES
-from .columns import modules_along
+from .columns import find_columns
 from .evidence import Evidence
 from .extent import follow, on_column_seams, on_tier_seams, with_all_tiers
-from .merging import is_borne_out
-from .pieces import Piece, aligned
+from .merging import FittedTable, is_borne_out, modules_of
+from .occupancy import occupied_cells
+from .pieces import Piece
+from .prediction import aligned
 from .strips import Strip
+from .unrolled import table_spans, unroll
 
 # How many times as uneven as its model a predicted table may be.
 MAX_UNEVENNESS = 2.0
@@ -58,8 +61,29 @@ def _lies_on(piece: Piece, strip: Strip) -> bool:
     return bool(((along_m > -0.5) & (along_m < strip.length_m + 0.5) & (np.abs(share) < 0.5)).all())
 
 
-def fit_pieces(pieces: list[Piece], detections: Modules, evidence: Evidence) -> list[Modules]:
-    """The table of each piece that has one, unless the fit of an earlier piece has led over it.
+def _tables_along(strip: Strip, piece: Piece, detections: Modules, evidence: Evidence) -> list[FittedTable]:
+    """Divide a strip that was followed from a piece into modules: a table for each span that the piece is on."""
+    unrolled = unroll(strip, evidence)
+    (start_m, end_m), _ = strip.locate(piece.strip.middle[[0, -1]])
+    tables = []
+    for span in table_spans(unrolled, strip.tiers):
+        # What lies beyond a gap may be out of line with the piece, and is fitted from a piece of its own.
+        along_m = unrolled.along_m[span.rows]
+        shared_m = min(along_m[-1], end_m) - max(along_m[0], start_m)
+        if shared_m <= strip.pitch_m.min() / 2:
+            continue
+        columns = find_columns(span, strip, unrolled, piece, detections)
+        if columns is None:
+            continue
+        modules = occupied_cells(columns.seams_m, strip, unrolled, piece, evidence)
+        has_usual_tiers = piece.make is not None and piece.make.is_well_known and strip.tiers == piece.make.tiers
+        if len(modules):
+            tables.append(FittedTable(modules, columns.significance, has_usual_tiers and columns.has_usual_length))
+    return tables
+
+
+def fit_pieces(pieces: list[Piece], detections: Modules, evidence: Evidence) -> list[FittedTable]:
+    """Fit the table of each piece that has one, unless the fit of an earlier piece has led over it.
 
     `detections` are the believed modules around. They vote for seams, and a table that they contradict is left out.
     """
@@ -71,10 +95,10 @@ def fit_pieces(pieces: list[Piece], detections: Modules, evidence: Evidence) -> 
         strip = _whole_strip(piece, evidence)
         if strip is None:
             continue
-        modules = modules_along(strip, piece, detections, evidence)
-        fits = len(modules) > 0 and is_borne_out(modules, detections)
+        fitted = _tables_along(strip, piece, detections, evidence)
+        fits = bool(fitted) and is_borne_out(modules_of(fitted), detections)
         if fits:
-            tables.append(modules)
+            tables += fitted
         # Another detected piece may lead to a better strip, but a second prediction would lead to the same.
         if fits or piece.model is not None:
             followed.append(strip)

@@ -7,17 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..detectors.base import Detector
-from ..geometry.lattice import fit_lattice, sums
 from ..geometry.modules import Modules, groups
 from ..raster.source import Raster
 from ..work import Work
 from .belief import (
     believed_tables,
     clear_tables,
-    extra_tiers,
     fitting_tables,
     settled_modules,
-    stray_modules,
     substantial_tables,
     whole_tables,
 )
@@ -25,12 +22,16 @@ from .cells import fill_cells
 from .evidence import Evidence
 from .extent import MAX_FOLLOWED_M
 from .fitting import fit_pieces
-from .merging import free_cells, merge, without_inferred_doubles
+from .gaps import without_gaps
+from .hot_strings import hot_strings, incomplete_tables
+from .merging import FittedTable, free_cells, merge, without_inferred_doubles
 from .outliers import without_outliers
-from .pieces import Piece, detected_pieces, predicted_pieces
-from .plant import learn_plant
+from .pieces import Piece, detected_pieces
+from .plant import PlantModel, learn_plant
+from .prediction import predicted_pieces
+from .strays import extra_tiers, stray_modules
 from .table_map import TableMap
-from .tables import group_into_tables
+from .tables import Tables, group_into_tables
 from .unmapped import find_unmapped
 
 # A task owns the tables that have their centre in one square. Its size is fixed, so that no option changes the result.
@@ -64,12 +65,12 @@ def _around(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return ((centres > points.min(axis=0) - CONTEXT_M) & (centres < points.max(axis=0) + CONTEXT_M)).all(axis=1)
 
 
-def _fit_task(task: tuple[Survey, list[Piece], Modules]) -> list[Modules]:
+def _fit_task(task: tuple[Survey, list[Piece], Modules]) -> list[FittedTable]:
     survey, pieces, detections = task
     return fit_pieces(pieces, detections, survey.evidence())
 
 
-def _fit_tables(pieces: list[Piece], detections: Modules, survey: Survey, work: Work) -> list[Modules]:
+def _fit_tables(pieces: list[Piece], detections: Modules, survey: Survey, work: Work) -> list[FittedTable]:
     centres, tasks = detections.centres, []
     for rows in groups(np.reshape([piece.centre for piece in pieces], (-1, 2)) // TASK_M):
         own = [pieces[row] for row in rows]
@@ -100,49 +101,73 @@ def _with_detected_tables(modules: Modules, survey: Survey, work: Work) -> Modul
     if not (believed & substantial_tables(tables)).any():
         # With no clear table to learn from, the largest that can be fitted from doubtful ones takes its place.
         doubtful = detected_pieces(tables, ~believed & (tables.count > 1), plant)
-        fitted += sorted(_fit_tables(doubtful, voters, survey, work), key=len)[-1:]
+        fitted += sorted(_fit_tables(doubtful, voters, survey, work), key=lambda table: len(table.modules))[-1:]
 
-    return merge(modules[settled], modules[~settled], believed[tables.table][~settled], fitted)
+    return merge(modules, settled, believed[tables.table], fitted)
 
 
-def _with_predicted_tables(modules: Modules, survey: Survey, work: Work) -> Modules:
+def _without_extra_tiers(modules: Modules) -> Tables:
+    tables = group_into_tables(modules)
+    extra = extra_tiers(tables)
+    return group_into_tables(modules[~extra]) if extra.any() else tables
+
+
+def _with_predicted_tables(tables: Tables, survey: Survey, work: Work) -> Tables:
     """Add the tables of which the detector found nothing, where the plant's makes and rows lead to expect them."""
     tried = np.zeros((0, 2))
     for _ in range(MAX_ROUNDS):
-        tables = group_into_tables(modules)
-        plant = learn_plant(tables, substantial_tables(tables))
+        modules, plant = tables.modules, learn_plant(tables, substantial_tables(tables))
         unmapped = find_unmapped(survey.table_map, modules.corners, work)
         pieces = predicted_pieces(plant.oriented(tables), plant, unmapped, survey.evidence(), tried)
-        modules = modules[~extra_tiers(tables, plant)]
         added = free_cells(_fit_tables(pieces, modules, survey, work), modules)
         if not len(added):
             break
-        modules = Modules.concatenate([modules, added])
+        tables = group_into_tables(Modules.concatenate([modules, added]))
         tried = np.concatenate([tried, [piece.centre for piece in pieces]])
-    return modules
+    return tables
 
 
-def _fill_task(task: tuple[Survey, Modules, np.ndarray]) -> Modules:
-    survey, modules, others = task
-    return fill_cells(modules, others, survey.evidence())
+@dataclass(frozen=True)
+class Filling:
+    """The tables of one task, whose empty cells are to be filled."""
+
+    survey: Survey
+    plant: PlantModel
+    modules: Modules
+    incomplete: np.ndarray  # whether each module's table is ragged, or smaller than those of its make
+    others: np.ndarray  # the outlines around them
 
 
-def _with_cells_filled(modules: Modules, survey: Survey, work: Work) -> Modules:
-    """Snap all tables, and fill their single empty cells."""
-    centres, table = modules.centres, fit_lattice(modules.corners).table
-    table_centres = sums(table, centres) / np.bincount(table)[:, None]
+def _fill_task(task: Filling) -> Modules:
+    evidence, modules = task.survey.evidence(), task.modules
+    if task.incomplete.any():
+        taken = np.concatenate([modules.corners[~task.incomplete], task.others])
+        modules = Modules.concatenate([modules, hot_strings(modules[task.incomplete], taken, task.plant, evidence)])
+    return without_gaps(fill_cells(modules, task.others, evidence), evidence)
+
+
+def _with_cells_filled(tables: Tables, survey: Survey, work: Work) -> Modules:
+    """Fill the tables' hot strings and single empty cells, snap them, and open the gaps that were filled."""
+    modules, centres = tables.modules, tables.modules.centres
+    plant = learn_plant(tables, substantial_tables(tables))
+    incomplete = incomplete_tables(plant.oriented(tables), plant)[tables.table]
     tasks = []
-    for rows in groups((table_centres // TASK_M)[table]):
+    for rows in groups((tables.mean(centres) // TASK_M)[tables.table]):
         others = _around(centres[rows], centres)
         others[rows] = False
-        tasks.append((survey.near(centres[rows]), modules[rows], modules.corners[others]))
+        tasks.append(
+            Filling(survey.near(centres[rows]), plant, modules[rows], incomplete[rows], modules.corners[others])
+        )
     return without_inferred_doubles(Modules.concatenate(list(work.map("Filling gaps", _fill_task, tasks))))
 
 
 def apply_grid(detections: Modules, table_map: TableMap, raster: Raster, detector: Detector, work: Work) -> Modules:
-    """A raster's modules from its raw detections."""
-    survey, modules = Survey(raster, detector, table_map), without_outliers(detections)
-    for stage in (_with_detected_tables, _with_predicted_tables, _with_cells_filled):
-        if len(modules):
-            modules = stage(modules, survey, work)
-    return modules
+    """Turn a raster's raw detections into its modules."""
+    if not len(detections):
+        return detections
+    survey = Survey(raster, detector, table_map)
+    modules = _with_detected_tables(without_outliers(detections), survey, work)
+    if not len(modules):
+        return modules
+    tables = _with_predicted_tables(_without_extra_tiers(modules), survey, work)
+    return _with_cells_filled(tables, survey, work)

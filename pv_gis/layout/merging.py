@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,23 @@ AGREES, SAME_MODULE = 0.14, 0.4
 BEARS_OUT, MAX_CONTRADICTED = 0.25, 0.4
 # Detections in no more than this share of its cells can't speak against a fit.
 FEW = 0.15
+# An error in size counts this much beside an error in place.
+SIZE_WEIGHT = 0.7
+# Of two fits that clash the larger wins. Each standard deviation of its seams counts as so many modules.
+MODULES_PER_SIGMA = 2
+
+
+@dataclass(frozen=True)
+class FittedTable:
+    """The outcome of one fit."""
+
+    modules: Modules
+    significance: float  # of its seams together, in standard deviations
+    is_usual: bool  # whether it has the shape of many other tables of the plant
+
+
+def modules_of(fitted: list[FittedTable]) -> Modules:
+    return Modules.concatenate([table.modules for table in fitted])
 
 
 def _disagreement(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -24,7 +41,7 @@ def _disagreement(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
     to_sides = inverse(sides(cells))
     offset = np.abs(in_sides(corners.mean(axis=1) - cells.mean(axis=1), to_sides)).max(axis=1)
     size = np.abs(in_sides(sides(corners), to_sides[:, None])).max(axis=2)
-    return np.maximum(offset, np.abs(size - 1).max(axis=1) * 0.7)
+    return np.maximum(offset, np.abs(size - 1).max(axis=1) * SIZE_WEIGHT)
 
 
 def is_borne_out(fitted: Modules, believed: Modules) -> bool:
@@ -34,11 +51,10 @@ def is_borne_out(fitted: Modules, believed: Modules) -> bool:
     return len(np.setdiff1d(module, agreeing)) <= max(MAX_CONTRADICTED * len(agreeing), FEW * len(fitted))
 
 
-def free_cells(fitted: list[Modules], settled: Modules) -> Modules:
-    """The modules of fitted tables that clash with no settled module, and with none of a larger table."""
-    cells, sizes = Modules.concatenate(fitted), np.array([len(table) for table in fitted], int)
-    # Of two tables of one size, the earlier wins throughout.
-    merit = np.repeat(sizes - np.linspace(0, 0.5, len(sizes)), sizes)
+def free_cells(fitted: list[FittedTable], settled: Modules) -> Modules:
+    """The modules of fitted tables that clash with no settled module, and with none of a better fit."""
+    cells, sizes = modules_of(fitted), np.array([len(table.modules) for table in fitted], int)
+    merit = np.repeat(sizes + MODULES_PER_SIGMA * np.array([table.significance for table in fitted]), sizes)
     free = np.delete(np.arange(len(cells)), clashes(cells.corners, settled.corners)[0])
     return cells[free[best_of_clashing(cells.corners[free], merit[free])]]
 
@@ -59,15 +75,22 @@ def _with_detections(cells: Modules, loose: Modules) -> Modules:
     return replace(cells, corners=corners, confidence=confidence, origin=origin)
 
 
-def merge(settled: Modules, loose: Modules, believed: np.ndarray, fitted: list[Modules]) -> Modules:
-    """Settled modules stay. Fitted tables come next, and decide on the loose modules under them.
+def _under(cells: Modules, detections: Modules) -> np.ndarray:
+    """Whether each detection clashes with any of the cells."""
+    return np.isin(np.arange(len(detections)), clashes(detections.corners, cells.corners)[0])
 
-    Of the loose modules that no fitted table touches, the `believed` ones stay.
+
+def merge(detections: Modules, settled: np.ndarray, believed: np.ndarray, fitted: list[FittedTable]) -> Modules:
+    """Combine detections and fits. Where they clash, the first of these wins:
+
+    a fitted table of a usual shape, a `settled` detection, any other fitted table, a `believed` detection.
     """
-    cells = free_cells(fitted, settled)
-    stays = believed.copy()
-    stays[clashes(loose.corners, cells.corners)[0]] = False
-    return Modules.concatenate([settled, _with_detections(cells, loose), loose[stays]])
+    usual = modules_of([table for table in fitted if table.is_usual])
+    settled = settled & ~_under(usual, detections)
+    cells = free_cells(fitted, detections[settled])
+    left_over = believed & ~settled & ~_under(cells, detections)
+    cells = _with_detections(cells, detections[~settled])
+    return Modules.concatenate([detections[settled], cells, detections[left_over]])
 
 
 def without_inferred_doubles(modules: Modules) -> Modules:

@@ -14,9 +14,10 @@ SAME_SIZE_RATIO = 1.15
 SAME_HEADING = np.radians(12)
 # One table of some length may be a piece of a longer one. This many make it a length that the plant is built in.
 MIN_OF_A_LENGTH = 2
+# A make of this many modules is well known, and a module that differs from it by this factor was misread.
 MIN_WELL_KNOWN_MODULES, SAME_MODULE_RATIO = 300, 1.1
-MAX_ROW_PITCH_M = 20.0
-PROBE_STEP_M = 0.5
+# The next row is looked for at steps across a table, as a middle line within some distance of each.
+MAX_ROW_PITCH_M, PROBE_STEP_M, PROBE_REACH_M = 20.0, 0.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,8 @@ class PlantModel:
         unknown = (np.nan, np.nan)
         step_m = np.array([*(make.step_m if make.is_well_known else unknown for make in self.makes), unknown])
         usual_m = step_m[self.make_of(tables)][tables.table]
-        odd_size = (np.abs(np.log(np.linalg.norm(tables.steps, axis=2) / usual_m)) > np.log(SAME_MODULE_RATIO)).any(
-            axis=1
-        )
+        size_ratio = np.linalg.norm(tables.steps, axis=2) / usual_m
+        odd_size = (np.abs(np.log(size_ratio)) > np.log(SAME_MODULE_RATIO)).any(axis=1)
         return np.isfinite(usual_m[:, 0]) & (odd_size | ~tables.steady)
 
     def share_of(self, tables: Tables) -> np.ndarray:
@@ -98,7 +98,7 @@ def _distances_to_next_row(tables: Tables, chosen: np.ndarray) -> np.ndarray:
     outward = tables.direction[:, None, ::-1] * np.array([[1, -1], [-1, 1]])
     reach_m = np.arange(1, MAX_ROW_PITCH_M, PROBE_STEP_M)
     probes = midpoints[own, None, None] + outward[:, :, None] * reach_m[:, None]
-    away_m, hit = tree.query(probes, distance_upper_bound=1.5)
+    away_m, hit = tree.query(probes, distance_upper_bound=PROBE_REACH_M)
     hit = np.where(np.isfinite(away_m), hit, own[:, None, None])
     across_m = np.vecdot(midpoints[hit] - midpoints[own, None, None], outward[:, :, None])
     nearest_m = np.where(across_m > 0.9 * tables.depth_m[:, None, None], across_m, np.inf).min(axis=2)

@@ -14,6 +14,8 @@ from .appearance import mean_of_seen
 # Seams are placed to half a pixel.
 SAMPLES_PER_PX = 2
 SEAM_BLUR_PX = 1.25
+# The standard deviation of normal noise, over its mean size.
+SIGMA_PER_MEAN_SIZE = 1.25
 # Contrast below this share of the value is float32's rounding, and no pixel counts for more than CLIP usual ones.
 ROUNDING, CLIP = 1e-5, 2.5
 # The slants that are tried, over how many columns each is judged, and what share of its merit a slant of 1 costs.
@@ -21,13 +23,14 @@ SLANTS, SLANT_COLUMNS, SLANT_COST = np.linspace(-0.2, 0.2, 21), 4, 1.5
 # The costs below are in standard deviations of the pooled profile, squared and halved, as in a log likelihood.
 # How much one column's width may differ from the pitch, as a share of it, and what a joint between racks costs.
 PITCH_SIGMA, MAX_STEP_COST = 0.04, 7.0
+# With fewer votes than FEW_VOTES the pitch comes from elsewhere, and in perspective it may be out by these factors.
 PITCH_SCALES, RESCALING_COST, FEW_VOTES = (1.0, 0.94, 1.06, 0.88, 1.12), 1.5, 5.0
 STEP_RANGE = (0.8, 1.35)
 # How well a table's end is known, and what it costs if it is no seam, as where something lies over the table.
 END_SIGMA_PX, MAX_END_COST = 1.8, 5.0
 MAX_REWARD = 3.0
 # Most seams are cold lines, so that reading is preferred by this much for each.
-COLD_LINE_BONUS = 0.4
+COLD_LINE, COLD_LINE_BONUS = 0, 0.4
 # The search finds a peak of about this height for each seam in mere noise.
 CHANCE_REWARD = 0.85
 
@@ -69,7 +72,7 @@ def seam_profiles(inside: np.ndarray, pitch_px: float) -> np.ndarray:
     for response in _responses(inside, pitch_px):
         pooled = response.mean(axis=1)
         pooled -= ndimage.uniform_filter1d(pooled, round(pitch_px))
-        scatter = 1.25 * ndimage.uniform_filter1d(np.abs(pooled), round(4 * pitch_px)) + 0.01
+        scatter = SIGMA_PER_MEAN_SIZE * ndimage.uniform_filter1d(np.abs(pooled), round(4 * pitch_px)) + 0.01
         profiles += [pooled / scatter, -pooled / scatter]
     return np.clip(profiles, -MAX_REWARD, MAX_REWARD)
 
@@ -143,12 +146,15 @@ def place_seams(
     clear_of_ends = inward_px.min(axis=0) > pitch / 3
     strengths = [sampled(profile) * clear_of_ends for profile in profiles]
     rewards = [strength + sampled(votes) - CHANCE_REWARD * clear_of_ends for strength in strengths]
-    # With few votes the pitch comes from elsewhere, and in perspective it may be out.
     scales = PITCH_SCALES if np.mean(votes * pitch_px) < FEW_VOTES else PITCH_SCALES[:1]
 
     def reading(kind: int, scale: float) -> tuple[float, int, np.ndarray]:
         path, merit = _best_path(rewards[kind], pitch * scale * SAMPLES_PER_PX, end_costs)
-        return merit + COLD_LINE_BONUS * len(path) * (kind == 0) - RESCALING_COST * (scale != 1), kind, path
+        if kind == COLD_LINE:
+            merit += COLD_LINE_BONUS * len(path)
+        if scale != 1:
+            merit -= RESCALING_COST
+        return merit, kind, path
 
     _, best, path = max((reading(kind, scale) for kind in range(len(profiles)) for scale in scales), key=itemgetter(0))
     strength = np.where(clear_of_ends[path], strengths[best][path], CHANCE_REWARD)

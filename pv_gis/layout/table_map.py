@@ -14,6 +14,9 @@ from ..raster.source import Bounds
 from ..raster.tiles import Tile
 
 PX_PER_M = 4
+# Above ON_MAP the map takes a place for a table, and below OFF_MAP it rules one out. Where it is as sure of a table as
+# KNOWN_TO_MAP, it is also believed about where that table isn't.
+OFF_MAP, ON_MAP, KNOWN_TO_MAP = 0.3, 0.5, 0.8
 # Probabilities are stored as 1 to LEVELS + 1, and 0 is ground that was not flown. Few levels compress well.
 LEVELS = 16
 # One more bit marks the even places.

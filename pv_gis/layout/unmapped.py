@@ -8,22 +8,35 @@ import shapely
 from rasterio.features import shapes
 from rasterio.transform import Affine
 
-from ..geometry.modules import groups
+from ..geometry.modules import Modules, groups
 from ..work import Work
-from .table_map import PX_PER_M, TableMap
+from .belief import beside_rows, substantial_tables
+from .plant import learn_plant
+from .table_map import ON_MAP, PX_PER_M, TableMap
+from .tables import group_into_tables
 
 # The map is traced in squares of a fixed size, so that no option changes the result.
 BLOCK_M, MARGIN_M = 128, 24
-# An area reaches as far as the map is above the first figure, and counts if it is above the second on average.
-MIN_ON_MAP, MIN_MEAN_ON_MAP = 0.5, 0.75
+# An area counts if the map is above this on average.
+MIN_MEAN_ON_MAP = 0.75
 # An even area of this size needs a far lower mean.
 MIN_EVEN_M2, MIN_MEAN_IF_EVEN = 15, 0.25
 # Among this many such bands, one that is as wide as they are needs next to none.
 MIN_BANDS, WIDTH_TOLERANCE, MIN_MEAN_IF_AS_WIDE = 3, 0.15, 0.03
 # The map blurs a table's edge by this much, and nothing narrower than the second figure is a row of modules.
 RIM_PX, MIN_WIDTH_PX = 1, 3
+# A table's edge is uneven over this much, but belongs to it.
+EVEN_RIM_PX = 2
+# Modules this close to the edge of the flight may be cut too short to be outlined, and that is no failure.
+FLIGHT_EDGE_M = 1.25
 # About two modules.
 MIN_AREA_M2 = 3.5
+# An area with more than this share between the rows of mapped tables is ground. So many points of it are looked at.
+MAX_AISLE_SHARE, AISLE_POINTS = 0.6, 200
+
+
+def _square(reach_px: int) -> np.ndarray:
+    return np.ones((2 * reach_px + 1, 2 * reach_px + 1), np.uint8)
 
 
 def _even_tables(on_map: np.ndarray, even: np.ndarray) -> np.ndarray:
@@ -42,8 +55,7 @@ def _even_tables(on_map: np.ndarray, even: np.ndarray) -> np.ndarray:
         width = np.bincount(area.ravel(), cv2.distanceTransform(even, cv2.DIST_L2, 3).ravel(), count) / size_px
         as_wide = np.abs(width / np.median(width[is_table]) - 1) < WIDTH_TOLERANCE
         is_table |= is_large & as_wide & (mean >= MIN_MEAN_IF_AS_WIDE)
-    # A table's edge is uneven, but belongs to it.
-    return cv2.dilate(is_table[area].view(np.uint8), np.ones((5, 5), np.uint8)).astype(np.float32)
+    return cv2.dilate(is_table[area].view(np.uint8), _square(EVEN_RIM_PX)).astype(np.float32)
 
 
 def _areas_in(block: tuple[np.ndarray, TableMap, np.ndarray]) -> list[tuple[shapely.Polygon, float]]:
@@ -52,9 +64,10 @@ def _areas_in(block: tuple[np.ndarray, TableMap, np.ndarray]) -> list[tuple[shap
     window, even = table_map.read((bounds + MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
     outlined = np.zeros(window.valid.shape, np.uint8)
     cv2.fillPoly(outlined, np.rint((window.to_pixels(corners) - 0.5) * 16).astype(np.int32), 1, shift=4)
-    outlined = cv2.dilate(outlined, np.ones((2 * RIM_PX + 1,) * 2, np.uint8))
+    outlined = cv2.dilate(outlined, _square(RIM_PX))
     on_table = np.maximum(window.values, _even_tables(window.values, even))
-    left = ((on_table > MIN_ON_MAP) & (outlined == 0)).astype(np.uint8)
+    well_inside = cv2.erode(window.valid.view(np.uint8), _square(round(FLIGHT_EDGE_M * PX_PER_M))) > 0
+    left = ((on_table > ON_MAP) & (outlined == 0) & well_inside).astype(np.uint8)
     left = cv2.morphologyEx(left, cv2.MORPH_OPEN, np.ones((MIN_WIDTH_PX,) * 2, np.uint8))
 
     core = (slice(MARGIN_M * PX_PER_M, -MARGIN_M * PX_PER_M),) * 2
@@ -101,3 +114,23 @@ def find_unmapped(table_map: TableMap, corners: np.ndarray, work: Work) -> np.nd
     size_m2 = shapely.area(areas)
     mean = np.bincount(area, (means * shapely.area(parts))[part], len(areas)) / size_m2
     return shapely.simplify(areas[(size_m2 >= MIN_AREA_M2) & (mean >= MIN_MEAN_ON_MAP)], 0.7 / PX_PER_M)
+
+
+def _points_all_over(area: shapely.Polygon) -> np.ndarray:
+    west, south, east, north = area.bounds
+    step_m = np.sqrt(area.area / AISLE_POINTS)
+    grid = np.mgrid[west:east:step_m, south:north:step_m].reshape(2, -1).T
+    return grid[shapely.contains_xy(area, grid)]
+
+
+def without_aisles(areas: np.ndarray, modules: Modules) -> np.ndarray:
+    """Drop the areas that lie between rows of tables. Saturated ground is as even there as a table without seams."""
+    if not len(areas) or not len(modules):
+        return areas
+    tables = group_into_tables(modules)
+    known = substantial_tables(tables)
+    points = [_points_all_over(area) for area in areas]
+    area_of = np.repeat(np.arange(len(areas)), [len(each) for each in points])
+    _, in_aisle = beside_rows(np.concatenate(points), tables, known, learn_plant(tables, known))
+    in_aisles, in_all = (np.bincount(area_of, weights, len(areas)) for weights in (in_aisle, None))
+    return areas[in_aisles <= MAX_AISLE_SHARE * in_all]

@@ -75,6 +75,11 @@ class Raster:
         """The same raster with its content moved east and north by that many metres."""
         return replace(self, shift_m=(self.shift_m[0] + float(dx), self.shift_m[1] + float(dy)))
 
+    def magnified(self, zoom: float) -> Raster:
+        """The same raster in a frame in which every length, and every coordinate, is `zoom` times as large."""
+        frame = replace(self.frame, matrix=tuple(zoom * term for term in self.frame.matrix))
+        return replace(self, frame=frame, shift_m=(zoom * self.shift_m[0], zoom * self.shift_m[1]))
+
     def coarsened(self, px_per_m: float) -> Raster:
         """The file's coarsest overview that is still that fine, if it has one. Good for outlines, not for values."""
         with reading(self.path), open_dataset(self.pixels.path) as dataset:

@@ -1,0 +1,75 @@
+"""The inside of a strip as straight images, and the stretches of it that lie on a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from .appearance import RIM_M, Appearance, mean_of_seen, running_level
+from .evidence import Evidence
+from .extent import STEP_M, any_tier_on, without_seams
+from .strips import PX_PER_M, Strip, pixels_between
+from .table_map import KNOWN_TO_MAP
+
+# The table ends somewhere within the step at which following it stopped.
+OVERHANG_M = 1.5 * STEP_M
+# Whether the table map knows a table is judged over this length.
+NEARBY_M = 6
+# The ground beyond an end was seen if this share of it was flown, so many pixels out.
+MIN_FLOWN, BEYOND_PX = 0.7, 3
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """(U, V) images, with a row for each of `along_m` and a column for each of `shares`. NaN where not flown."""
+
+    along_m: np.ndarray
+    shares: np.ndarray
+    values: np.ndarray
+    alike: np.ndarray  # 1 where a pixel looks like the table, and else 0
+    on_map: np.ndarray  # the table map, at every other share
+
+    def mean_by_column(self, profiles: np.ndarray, seams_m: np.ndarray) -> np.ndarray:
+        """Average (U, ...) profiles between each seam and the next."""
+        borders = np.searchsorted(self.along_m, seams_m).clip(0, len(self.along_m) - 1)
+        totals = np.cumsum(profiles, axis=0)[borders]
+        return (np.diff(totals, axis=0).T / np.maximum(np.diff(borders), 1)).T
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows of an `Unrolled` that one table covers."""
+
+    rows: slice
+    ends_seen: tuple[bool, bool]  # whether the ground beyond the first row and beyond the last was seen
+    is_cut: bool  # whether the edge of the flight cuts either end
+
+
+def unroll(strip: Strip, evidence: Evidence) -> Unrolled:
+    """Sample the image and the table map along a strip, without its blurred rim."""
+    along_m, shares = pixels_between(-OVERHANG_M, strip.length_m + OVERHANG_M), strip.shares(-RIM_M)
+    points = strip.points(along_m, shares)
+    values = evidence.image.at(points)
+    followed = (along_m > 0) & (along_m < strip.length_m)
+    level = running_level(np.where(followed[:, None], values, np.nan))
+    alike = Appearance.of(strip, evidence).likeness(values, level)
+    return Unrolled(along_m, shares, values, alike, evidence.table_map.at(points[:, ::2]))
+
+
+def _span(rows: slice, unrolled: Unrolled) -> Span:
+    just_beyond = np.array([rows.start - BEYOND_PX, rows.stop - 1 + BEYOND_PX])
+    in_strip = (just_beyond >= 0) & (just_beyond < len(unrolled.values))
+    flown = np.isfinite(unrolled.values.take(just_beyond, axis=0, mode="clip")).mean(axis=1) > MIN_FLOWN
+    first_seen, last_seen = (in_strip & flown).tolist()
+    return Span(rows, (first_seen, last_seen), is_cut=not flown.all())
+
+
+def table_spans(unrolled: Unrolled, tiers: int) -> list[Span]:
+    """Find the stretches that are on the table map, or that look like the table where the map doesn't know it."""
+    on_map = mean_of_seen(unrolled.on_map, axis=1)
+    map_knows = ndimage.median_filter(on_map, NEARBY_M * PX_PER_M, mode="reflect") > KNOWN_TO_MAP
+    looks_alike = any_tier_on(unrolled.alike, tiers)
+    on_table = without_seams(any_tier_on(unrolled.on_map, tiers) | (looks_alike & ~map_knows))
+    return [_span(rows, unrolled) for (rows,) in ndimage.find_objects(ndimage.label(on_table)[0])]
