@@ -15,12 +15,11 @@ from .geometry.modules import Modules
 from .inputs import Inputs
 from .options import InspectOptions
 from .register.gaps import missing_later
-from .register.layers import SHIFT_COLUMNS
 from .register.places import Places
 from .register.result import Log, Merged, Result, Stored
 from .register.rows import FID, Row, records
 from .register.sightings import missing_sightings, sightings_of, with_usual_excess
-from .schema import DRAWN, LAYERS, MISSING, PRESENT
+from .schema import DRAWN, LAYERS, MISSING, PRESENT, SHIFT_COLUMNS
 from .thermal.assess import assess_modules
 from .visual.classify import classify_modules, unchecked_classes
 from .work import Work

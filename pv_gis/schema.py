@@ -129,6 +129,7 @@ COLUMNS = {
 ADDRESS = ("panel_id", "table_id", "tier", "col")
 WIRING = ("inverter", "string_id")
 LAYOUT = (*ADDRESS, *WIRING, "block", "origin", "confidence", "presence", "lat", "lon")
+SHIFT_COLUMNS = ["rgb_shift_x_m", "rgb_shift_y_m"]
 # What `inspect` finds out about a module. `panels` shows each module's latest row of `observations`.
 SEEN_IN_RGB = ("fault_class", "fault_confidence", "fault_note")
 MEASURED = (
@@ -158,7 +159,7 @@ MAPPED = "pv_gis_modules"  # every module as the product last left it, those tha
 # The columns that each layer always has. Any other is the user's own. New ones go last, since scripts count them.
 LAYERS = {
     "panels": (*LAYOUT, *MEASURED, "finding_id", "survey", "detected_fault_class", "module_key"),
-    "tables": ("table_id", "modules", "tiers", "cols", "rgb_shift_x_m", "rgb_shift_y_m", "baseline"),
+    "tables": ("table_id", "modules", "tiers", "cols", *SHIFT_COLUMNS, "baseline"),
     "findings": (
         *("finding_id", "class", "coa", "verdict", "status", "note", "panel_id", "table_id", *WIRING, "extent"),
         *("modules", "tables", "substrings", "source", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "t_max_c"),

@@ -7,13 +7,31 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from ..geometry.frame import Frame
+from ..geometry.modules import ORIGINS, Modules
 from ..schema import ADDRESS, GEOMETRY, NOT_OBSERVED, WIRING
 from .known import Known, is_typed
-from .layers import panels_of
 from .matching import Matched
-from .naming import COUNTED, complete_addresses, unused
+from .naming import COUNTED, complete_addresses, panel_ids, table_ids, unused
 from .result import Move, Stored
 from .rows import FID, NEW_FID
+
+
+def panels_of(modules: Modules, frame: Frame) -> gpd.GeoDataFrame:
+    """Make a row for each addressed module, in their order."""
+    table_id, (lon, lat) = table_ids(modules.table), frame.lonlat(modules.centres).T
+    columns = {
+        "panel_id": panel_ids(table_id, modules.tier, modules.col),
+        "table_id": table_id,
+        "tier": modules.tier,
+        "col": modules.col,
+        "block": modules.block + 1,
+        "origin": np.array(ORIGINS, dtype=object)[modules.origin],
+        "confidence": modules.confidence,
+        "lat": lat,
+        "lon": lon,
+    }
+    return gpd.GeoDataFrame(columns, geometry=frame.polygons(modules.corners), crs=frame.crs)
 
 
 def _put(rows: pd.DataFrame, name: str, values: pd.Series) -> None:

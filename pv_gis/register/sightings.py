@@ -9,17 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from ..schema import EVIDENCE, MISSING, PICTURES
-from ..thermal.standard import Standard
+from ..thermal.standard import FULL_SUN_W_M2, Standard
 from .rows import FID, NEW_FID, Row, records
 
 # What a string's fault can look like, in whole or in part.
 EVEN_WARMTH = ("warm_string", "warm_module", "patchwork")
-# A spot whose cell averages less than this share of its peak is smaller than the cell.
-WHOLE_CELL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -102,16 +99,10 @@ def replace_sightings(old: list[Row], new: list[Row], covered: set[int], protect
 
 
 def renormalised(rows: pd.DataFrame, old_w_m2: pd.Series, new_w_m2: pd.Series, standard: Standard) -> pd.DataFrame:
-    """Observations or sightings with their ΔT normalised for a corrected irradiance. Either may be unknown."""
-    rescale = (old_w_m2.fillna(1000) / new_w_m2.fillna(1000)) ** standard.area_exponent
-    rescale = rescale.where(rows["delta_t_k"].notna(), 1)
-    measured_cell_k = rows["cell_delta_t_k"] * (old_w_m2.fillna(1000) / 1000) ** standard.area_exponent
-    is_spot = rows["thermal_class"].isin(["hot_spot", "multi_hot_spot"])
-    small = (is_spot & (measured_cell_k < WHOLE_CELL_SHARE * rows["delta_t_k"])) | (
-        rows["thermal_class"] == "junction_box"
-    )
-    exponent = np.where(small, standard.spot_exponent, standard.area_exponent)
+    """Normalise the ΔT of observations or sightings for a corrected irradiance. Either irradiance may be unknown."""
+    old_sun, new_sun = ((each / FULL_SUN_W_M2).fillna(1) ** standard.area_exponent for each in (old_w_m2, new_w_m2))
+    measured_cell_k = rows["cell_delta_t_k"] * old_sun
+    normalised_k = standard.normalised_k(rows["thermal_class"], rows["delta_t_k"], measured_cell_k, new_w_m2)
     scaled = rows.columns.intersection(["cell_delta_t_k", "spot_excess", "area_excess", "usual_excess"])
-    return rows.assign(
-        delta_t_norm_k=rows["delta_t_k"] * (1000 / new_w_m2) ** exponent, **rows[scaled].mul(rescale, axis=0)
-    )
+    factor = (old_sun / new_sun).where(rows["delta_t_k"].notna(), 1)  # A raster without a unit is never normalised.
+    return rows.assign(delta_t_norm_k=normalised_k, **rows[scaled].mul(factor, axis=0))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 
-from ..schema import GEOMETRY, LAYERS
-from .layers import SHIFT_COLUMNS, tables_of
+from ..schema import GEOMETRY, LAYERS, SHIFT_COLUMNS
 from .rows import Row, as_layer, has_own_values, is_reshaped, propose, records, remember, set_aside
 
 COUNTS = ["modules", "tiers", "cols"]
@@ -19,9 +19,20 @@ def renamed_tables(tables: gpd.GeoDataFrame) -> dict[str, str]:
     return {old: new for old, new in names if old and new and old not in unchanged}
 
 
+def _tables_of(panels: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Make a row with the convex outline and the counts of each `table_id`."""
+    panels = panels.dropna(subset="table_id").astype({"tier": float, "col": float})
+    by_table = panels.groupby("table_id")
+    tables = by_table.agg(modules=("tier", "size"), tiers=("tier", "max"), cols=("col", "max")).reset_index()
+    shapes = panels.geometry.to_numpy()
+    corners = (shapely.get_coordinates(shapes[by_table.indices[name]]) for name in tables["table_id"])
+    outlines = [shapely.linestrings(points).convex_hull for points in corners]
+    return gpd.GeoDataFrame(tables, geometry=outlines, crs=panels.crs)
+
+
 def update_tables(tables: gpd.GeoDataFrame, panels: gpd.GeoDataFrame, rgb_shifts_m: dict[str, Row]) -> pd.DataFrame:
     """Make a row for each `table_id` of `panels`. One without modules stays only if it has something of the user's."""
-    derived = {row["table_id"]: row for row in records(tables_of(panels).to_crs(tables.crs))}
+    derived = {row["table_id"]: row for row in records(_tables_of(panels).to_crs(tables.crs))}
     listed = set(tables["table_id"])
     added = [dict.fromkeys(tables) | {"table_id": name, "baseline": {}} for name in derived if name not in listed]
     kept = []

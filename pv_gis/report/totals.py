@@ -6,8 +6,7 @@ import pandas as pd
 
 from ..jobs import Summary
 from ..schema import DRAWN, SEVERITIES
-
-SPOTS = ("hot_spot", "multi_hot_spot")
+from ..thermal.standard import SPOTS
 
 
 def counted(count: float, noun: str) -> str:

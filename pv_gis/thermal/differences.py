@@ -11,13 +11,10 @@ from ..geometry.modules import Modules
 from .measure import Measurements
 from .neighbours import median_of_peers
 from .patterns import Patterns
-from .standard import Standard
+from .standard import FULL_SUN_W_M2, SPOTS, Standard
 from .warmth import Warmth
 
-SPOTS = ("hot_spot", "multi_hot_spot")
 PEERS = 6
-# A spot whose cell averages less than this share of its peak is smaller than the cell.
-WHOLE_CELL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,12 @@ def temperature_columns(
     delta_k = np.where(is_box, peak - healthy.peak, delta_k)
     cell_k = cell - healthy.level
 
-    smaller_than_a_cell = is_box | (is_spot & (cell_k < WHOLE_CELL_SHARE * delta_k))
-    exponent = np.where(smaller_than_a_cell, standard.spot_exponent, standard.area_exponent)
-    to_full_sun = 1000 / irradiance_w_m2
+    to_full_sun = FULL_SUN_W_M2 / irradiance_w_m2
     columns = {
         "t_mean_c": measured.mean,
         "t_max_c": peak,
         "delta_t_k": delta_k,
-        "delta_t_norm_k": delta_k * to_full_sun**exponent,
+        "delta_t_norm_k": standard.normalised_k(patterns.name, delta_k, cell_k, irradiance_w_m2),
         "cell_delta_t_k": cell_k * np.nan_to_num(to_full_sun, nan=1) ** standard.area_exponent,
     }
     return pd.DataFrame(columns, dtype=float).round(2)

@@ -17,6 +17,10 @@ PATTERNS = ("hot_spot", "multi_hot_spot", "substring", "patchwork", "warm_module
 CAUSES = ("vegetation", "shading")  # classes of findings that are named for what warms the modules
 _NUMBERS = ("min_irradiance_w_m2", "max_gsd_m", "area_exponent", "spot_exponent", "safety_cell_k", "safety_max_c")
 _INHERITED_KEYS = ("safety_cell_k", "safety_max_c", "safety_action")
+SPOTS = ("hot_spot", "multi_hot_spot")
+FULL_SUN_W_M2 = 1000
+# A spot whose cell averages less than this share of its peak is smaller than the cell.
+WHOLE_CELL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ class Standard:
     def least_k(self, pattern: str) -> float:
         """The normalised ΔT from which a pattern counts."""
         return min(rule.from_k for rule in self.rules_of(pattern))
+
+    def normalised_k(self, pattern: Any, delta_k: Any, cell_k: Any, irradiance_w_m2: Any) -> Any:
+        """Scale each ΔT to full sun. `cell_k` is the measured ΔT of the hottest cell. All may be arrays."""
+        small_spot = np.isin(pattern, SPOTS) & (cell_k < WHOLE_CELL_SHARE * delta_k)
+        exponent = np.where(small_spot | (pattern == "junction_box"), self.spot_exponent, self.area_exponent)
+        return delta_k * (FULL_SUN_W_M2 / irradiance_w_m2) ** exponent
 
     def shortfalls(self, irradiance_w_m2: Sequence[float], gsd_m: float) -> list[str]:
         """A sentence for each flight block's irradiance, and for a pixel size, that the standard doesn't accept."""

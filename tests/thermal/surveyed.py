@@ -13,7 +13,7 @@ from pv_gis.findings.grading import grade
 from pv_gis.geometry.modules import Modules
 from pv_gis.options import InspectOptions
 from pv_gis.raster.source import open_thermal
-from pv_gis.register.layers import panels_of
+from pv_gis.register.panels import panels_of
 from pv_gis.simulate.files import write_thermal
 from pv_gis.thermal.assess import assess_modules
 from pv_gis.thermal.standard import load_standard

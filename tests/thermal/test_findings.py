@@ -10,7 +10,7 @@ from pv_gis.errors import OptionError
 from pv_gis.findings.grading import grade
 from pv_gis.findings.pictures import take_pictures
 from pv_gis.geometry.frame import Frame
-from pv_gis.register.layers import panels_of
+from pv_gis.register.panels import panels_of
 from pv_gis.simulate.plant import CRS, ORIGIN, make_plant
 from pv_gis.thermal.standard import PATTERNS, SHIPPED, load_standard
 from pv_gis.work import Work

@@ -13,7 +13,7 @@ from ...geometry.frame import Frame
 from ...geometry.modules import upright
 from ...raster.crops import read_crops
 from ...raster.source import open_rgb
-from ...register.layers import SHIFT_COLUMNS
+from ...schema import SHIFT_COLUMNS
 from ...vector import quads, read_polygons
 from ...visual.classify import MIN_COVERED_SHARE, covered_share, crop_shape, crop_tasks
 from ...visual.model import Shape, fitted, nearest_shape
