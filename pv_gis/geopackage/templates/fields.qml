@@ -13,7 +13,6 @@
   "verdict": schema.VERDICTS,
   "status": schema.STATUSES,
   "history": schema.HISTORY,
-  "coa": schema.SEVERITIES,
   "coa_override": schema.SEVERITIES,
   "class": COLOURS | reject("eq", "glint") | list + CAUSES | list + HATCHING | list + ["missing", "other"],
   "thermal_class": ["normal"] + COLOURS | list,
