@@ -188,7 +188,8 @@ def find_palette(colours: np.ndarray) -> Palette | None:
         as_bent, as_traced = _misfit(sample, curve), _misfit(sample, traced)
         if as_luma < 1.4 * min(as_bent, as_traced) + 0.5:
             return Palette(known, GREY.table)
-        if as_traced < 0.8 * as_bent:
+        # Any family can be bent to pass near the colours, but one that was far off passes them in the wrong order.
+        if as_traced < (0.8 if as_family < LOOSE_FIT else 1.2) * as_bent:
             return Palette(None, _colour_table(traced, sample))
     table = _luma_table(family)
     return Palette(known, _colour_table(curve, sample) if table is None else table)

@@ -16,6 +16,7 @@ TABLES = PALETTES | {
     "a high-contrast rainbow": ramp("000000", "ff00ff", "0000c0", "00ffff", "008000", "ffff00", "c00000", "ffffff"),
     "green-hot, of no family": ramp("000000", "00ff00", "ffffff"),
     "a zigzag, of no family": ramp("000060", "00e0ff", "c000c0", "ffd000", "ff2000"),
+    "blue, magenta, red and yellow, of no family": ramp("000000", "0000d0", "e000f0", "ff0020", "ffe000", "ffffff"),
 }
 
 
