@@ -113,9 +113,9 @@ def test_a_stopped_run_leaves_a_checkpoint_to_go_on_from(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["net.onnx"]
 
 
-@pytest.mark.parametrize("folder", ["sites", "mosaic"])
+@pytest.mark.parametrize("folder", ["sites", "mosaic", "hard"])
 def test_real_plants_are_found(reference_data, folder):
     command = [sys.executable, ROOT / "benchmarks/yardstick.py", folder]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert float(table.split()[-1]) >= 0.98
-    assert folder == "mosaic" or "no modules, 0 false" in table
+    assert folder != "sites" or "no modules, 0 false" in table

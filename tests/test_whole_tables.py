@@ -210,8 +210,9 @@ def test_a_string_that_saturates_the_image_is_not_lost(tmp_path, tiers, first_co
     assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
 
 
-def test_hot_ground_in_a_tables_notch_is_no_string(tmp_path):
-    whole = plant_of(ground_c=Look().module_c + 10)
+@pytest.mark.parametrize("row_gap_m", [4.5, 1.8])
+def test_hot_ground_in_a_tables_notch_is_no_string(tmp_path, row_gap_m):
+    whole = plant_of(mounting=Mounting(tiers=2, cols=18, row_gap_m=row_gap_m), ground_c=Look().module_c + 10)
     plant = whole[~((whole.table == 2) & (whole.tier == 2) & (whole.col > 10))]
     raster = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0]
     assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1

@@ -38,9 +38,11 @@ def without_gaps(modules: Modules, evidence: Evidence) -> Modules:
         return modules
     centres = modules.centres
     neighbours = cKDTree(centres).query(centres[asked], NEIGHBOURS + 1)[1][:, 1:]
-    around = evidence.image.at(points_in(modules.corners[neighbours.ravel()], 3, MIDDLE)).reshape(len(asked), -1)
-    level = median_of_seen(around, axis=1)
-    scatter = median_of_seen(np.abs(around - level[:, None]), axis=1)
+    around = evidence.image.at(points_in(modules.corners[neighbours.ravel()], 3, MIDDLE))
+    levels = median_of_seen(around, axis=1)
+    scatter = median_of_seen(np.abs(around - levels[:, None]).reshape(len(asked), -1), axis=1)
+    # The second coolest, since one may be a gap too, and on an east-west roof every other tier is cool.
+    level = np.sort(levels.reshape(neighbours.shape), axis=1)[:, 1]
 
     inside = evidence.image.at(points_in(modules.corners[asked], 5, MIDDLE))
     deficit = level - np.quantile(inside, 1 - MAX_WARMER_SHARE, axis=1)

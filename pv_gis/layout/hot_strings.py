@@ -12,16 +12,19 @@ from .belief import substantial_tables
 from .cells import empty_cells
 from .evidence import Evidence
 from .plant import Make, PlantModel
+from .table_map import OFF_MAP
 from .tables import Tables, group_into_tables
 
 # A hot cell exceeds its table's level by this many times the scatter of the table's pixels.
 MIN_EXCESS_SCATTERS = 3.0
 # It exceeds the warmest ground on both sides by this share of that. A road or a roof would go on there.
 MIN_EXCESS_OVER_GROUND = 0.3
-# The ground is looked at this far beyond the table's depth.
-GROUND_M = np.linspace(0.3, 2.0, 6)
-# So many of those places may be a hot stone.
-GROUND_OUTLIERS = 1
+# The ground is looked at this far beyond the table's depth, which takes in the next aisles.
+GROUND_M = np.linspace(0.3, 7.0, 20)
+# This share of it may be warmer than what is taken for its warmest: a hot stone, or the next hot string.
+MAX_WARMER_GROUND = 0.15
+# At least this share of a string's cells must exceed the ground. The others need only continue it.
+MIN_SHARE_ABOVE_GROUND = 0.6
 # A cell's level is one that all but this share of its middle exceeds.
 MAX_COOLER_SHARE, MIDDLE = 0.15, 0.7
 # A detector finds a few hot modules by their neighbours' frames, so fewer hot cells than this are a gap.
@@ -41,32 +44,38 @@ def incomplete_tables(tables: Tables, plant: PlantModel) -> np.ndarray:
     return substantial_tables(tables) & ~complete
 
 
-def _warmest_ground(cells: np.ndarray, make: Make, evidence: Evidence) -> np.ndarray:
-    """The level of the ground across from each cell, on whichever side of its table that is warmer."""
+def _levels(cells: np.ndarray, evidence: Evidence) -> np.ndarray:
+    return np.quantile(evidence.image.at(points_in(cells, 4, MIDDLE)), MAX_COOLER_SHARE, axis=1)
+
+
+def _above_ground(cells: np.ndarray, table_level: float, make: Make, evidence: Evidence) -> np.ndarray:
+    """Whether each cell is plainly hotter than the warmest ground across from it."""
     reach_m = make.tiers * make.step_m[1] + GROUND_M
     offsets = np.concatenate([reach_m, -reach_m])[:, None] * make.direction[::-1] * (1, -1)
-    ground = evidence.image.at(cells.mean(axis=1)[:, None] + offsets)
-    return np.sort(np.nan_to_num(ground, nan=-np.inf), axis=1)[:, -1 - GROUND_OUTLIERS]
+    points = cells.mean(axis=1)[:, None] + offsets
+    ground = np.sort(np.where(evidence.table_map.at(points) < OFF_MAP, evidence.image.at(points), np.nan), axis=1)
+    rank = (np.isfinite(ground).sum(axis=1) * (1 - MAX_WARMER_GROUND)).astype(int)
+    warmest, level = ground[np.arange(len(cells)), rank], _levels(cells, evidence)
+    return level - warmest > MIN_EXCESS_OVER_GROUND * (level - table_level)
 
 
 def _hot_cells(table: np.ndarray, others: np.ndarray, make: Make, evidence: Evidence) -> np.ndarray:
     """Grow a table's outlines over the hot cells beside them, and return those cells."""
     pixels = evidence.image.at(points_in(table, 3, MIDDLE)).ravel()
-    table_level = median_of_seen(pixels)
-    min_excess = MIN_EXCESS_SCATTERS * median_of_seen(np.abs(pixels - table_level))
-    grown = table
+    table_level = float(median_of_seen(pixels))
+    hot_level = table_level + MIN_EXCESS_SCATTERS * median_of_seen(np.abs(pixels - table_level))
+    added = table[:0]
     for _ in range(MAX_COLUMNS_ADDED):
-        lattice = fit_lattice(grown)
+        lattice = fit_lattice(np.concatenate([table, added]))
         cells = empty_cells(lattice, *snap(lattice), others)
-        level = np.quantile(evidence.image.at(points_in(cells.corners, 4, MIDDLE)), MAX_COOLER_SHARE, axis=1)
-        excess = level - table_level
-        above_ground = level - _warmest_ground(cells.corners, make, evidence) > MIN_EXCESS_OVER_GROUND * excess
-        continues_string = (len(grown) - len(table) >= MIN_HOT_CELLS) & (cells.support > 1)
-        hot = cells[(excess > min_excess) & (above_ground | continues_string)]
+        cells = cells[_levels(cells.corners, evidence) > hot_level]
+        continues_string = (len(added) >= MIN_HOT_CELLS) & (cells.support > 1)
+        hot = cells[_above_ground(cells.corners, table_level, make, evidence) | continues_string]
         if not len(hot.corners):
             break
-        grown = np.concatenate([grown, hot.corners[best_of_clashing(hot.corners, hot.support)]])
-    return grown[len(table) :]
+        added = np.concatenate([added, hot.corners[best_of_clashing(hot.corners, hot.support)]])
+    is_string = _above_ground(added, table_level, make, evidence).sum() >= MIN_SHARE_ABOVE_GROUND * len(added)
+    return added if is_string else added[:0]
 
 
 def hot_strings(modules: Modules, others: np.ndarray, plant: PlantModel, evidence: Evidence) -> Modules:

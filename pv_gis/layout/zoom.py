@@ -1,6 +1,6 @@
-"""The scale at which a detector sees a plant best.
+"""The scale at which the net sees a plant best.
 
-Detectors expect modules of about 1 m by 2 m. Thin film, an oblique view or a wrong pixel size gives other sizes.
+It expects modules of about 1 m by 2 m. Thin film, an oblique view or a wrong pixel size gives other sizes.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from ..detectors.base import Detector
+from ..detectors.net import NetDetector
 from ..geometry.modules import Modules, sides
 from ..raster.source import Raster
 from ..work import Work
@@ -73,6 +74,9 @@ def _gain_needed(module_m2: float, zoom: float) -> float:
 
 def best_zoom(detections: Modules, raster: Raster, detector: Detector, work: Work) -> float:
     """Choose the factor by which to magnify a raster, given its detections as it is. 1 unless another clearly pays."""
+    # The paper's methods are as sure of halves and pairs as of modules, so their confidence can't choose a scale.
+    if not isinstance(detector, NetDetector):
+        return 1.0
     if len(detections) < MIN_MODULES or _clear_share(detections) >= GOOD_CLEAR_SHARE:
         return 1.0
 
