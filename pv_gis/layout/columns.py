@@ -41,7 +41,6 @@ class Columns:
 
     seams_m: np.ndarray
     significance: float
-    has_usual_length: bool = False
 
 
 def _voters(strip: Strip, detections: Modules) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +136,7 @@ def find_columns(span: Span, strip: Strip, unrolled: Unrolled, piece: Piece, det
     if usual_length:
         seams_tell = len(detected) == usual_length and (detected.mean() > 0.5 or strength >= MIN_SIGNIFICANCE)
         even_m = np.linspace(along_m[0] - 0.5 / PX_PER_M, along_m[-1] + 0.5 / PX_PER_M, usual_length + 1)
-        return Columns(seams_m if seams_tell else even_m, strength, has_usual_length=True)
+        return Columns(seams_m if seams_tell else even_m, strength)
     if detected.any():
         plain = _plain_columns(seams_m, seams.on_ends, strip, unrolled)
         return Columns(seams_m[_supported_seams(seams, detected, plain, piece.make)], strength)

@@ -76,9 +76,9 @@ def _tables_along(strip: Strip, piece: Piece, detections: Modules, evidence: Evi
         if columns is None:
             continue
         modules = occupied_cells(columns.seams_m, strip, unrolled, piece, evidence)
-        has_usual_tiers = piece.make is not None and piece.make.is_well_known and strip.tiers == piece.make.tiers
+        is_usual = piece.make is not None and piece.make.has_many_of(len(columns.seams_m) - 1, strip.tiers)
         if len(modules):
-            tables.append(FittedTable(modules, columns.significance, has_usual_tiers and columns.has_usual_length))
+            tables.append(FittedTable(modules, columns.significance, is_usual))
     return tables
 
 

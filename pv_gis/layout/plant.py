@@ -35,6 +35,10 @@ class Make:
     def is_well_known(self) -> bool:
         return bool(self.lengths) and self.modules >= MIN_WELL_KNOWN_MODULES
 
+    def has_many_of(self, cols: int, tiers: int) -> bool:
+        """Whether the make is well known, and this is the shape of its tables."""
+        return self.is_well_known and tiers == self.tiers and cols in self.lengths
+
 
 def _resemble(step_m: np.ndarray, direction: np.ndarray, usual_m: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """Which tables have the usual module size, and run the usual way."""

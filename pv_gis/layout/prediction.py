@@ -156,7 +156,7 @@ def aligned(strip: Strip, model: Strip, evidence: Evidence) -> Strip | None:
     level_step = abs(median_of_seen(level) - median_of_seen(model_level))
     seen_model = model_section[np.isfinite(model_section)]
     same_level = bool(len(seen_model) and level_step < MAX_LEVEL_STEP * np.ptp(seen_model))
-    map_knows_model = model_on_map[inside].mean() > KNOWN_TO_MAP
+    map_knows_model = bool(model_on_map[inside].mean() > KNOWN_TO_MAP)
     if similarity[best] <= _similarity_needed(map_inside[best] > ON_MAP, same_level, map_knows_model):
         return None
     return replace(strip, middle=strip.middle + offset[best] * strip.across, across=strip.across * scale[best])
