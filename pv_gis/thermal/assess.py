@@ -57,7 +57,8 @@ def _with_dangerous_heat(found: Patterns, measured: Measurements, sun: float, st
 
 
 def _readings(measured: Measurements, found: Patterns, raster: Raster) -> Readings:
-    spoilt = np.isin(found.name, ("patchwork", "substring")) | pd.notna(found.cover)
+    # Weeds warm the cells around them, even where that makes no pattern.
+    spoilt = np.isin(found.name, ("patchwork", "substring")) | (found.cover == "vegetation")
     saturated = measured.median >= measured.peak.max() - SATURATION_NOISES * measured.noise
     glint = found.name == "glint"
     return Readings(measured.zones, measured.frame_depth, measured.ground, spoilt, glint, saturated, raster.celsius)

@@ -25,7 +25,7 @@ class Readings:
     zones: np.ndarray  # (N, 4, 4) means inside the frame, toward the next tier and toward the next column
     frame_depth: np.ndarray  # how far the frame lies below the cells, which a camera's drift doesn't change
     ground: np.ndarray  # (N, 2) beside the table, before its first tier and after its last; NaN where unseen
-    uneven: np.ndarray  # a pattern or a cover spoils much of the module
+    uneven: np.ndarray  # a pattern or weeds warm much of the module
     glint: np.ndarray
     saturated: np.ndarray
     in_kelvin: bool

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +20,8 @@ from ..geometry.modules import Modules
 from ..modelfile import SHIPPED, load_onnx
 from .module_crops import quantile_of_rows
 from .neighbours import ALONG_TIER, Links, components, kept_apart, nearest_values, string_links
-from .readings import Readings
+from .readings import Readings, finite_median
+from .warmth_features import means
 from .warmth_graph import Graph, build_graph
 
 MODEL = SHIPPED / "warmth.onnx"
@@ -28,9 +30,13 @@ STRING_MODULES = 4
 # Odds are cut off here, so that no single edge or run decides against many.
 MAX_LOG_ODDS = 8.0
 # What a run's own odds count for, beside those of its edges.
-RUN_WEIGHT = 0.5
-# A labelling is sure where it holds against this handicap on every step, in log odds.
+RUN_WEIGHT = 2.0
+# A labelling is listed, and is sure, where it holds against these handicaps on every run, in log odds. Steps get half.
+LISTED_MARGIN = 0.7
 SURE_MARGIN = 1.0
+# What rises by less than the flight's usual ΔT may be a mismatch or a gust. It needs this much more for each share of
+# ΔT that it falls short.
+SHORTFALL_MARGIN = 6.0
 # `maximum_flow` takes whole numbers.
 COST_STEPS = 20
 # A warm module's ΔT is the median of this many steps at the nearest part of its region's boundary.
@@ -45,6 +51,13 @@ class Warmth:
     in_string: np.ndarray  # warm together with enough adjoining modules
     doubtful: np.ndarray  # warm, but the image can't tell it from a seam or a cloud
     excess: np.ndarray  # above healthy modules, in the raster's unit; 0 where it is not warm
+
+
+class Odds(NamedTuple):
+    """The net's log odds that each run is off, and that each edge steps from a healthy run up to one that is off."""
+
+    warm: np.ndarray
+    step: np.ndarray
 
 
 def minimum_cut(warm_cost: np.ndarray, source: np.ndarray, target: np.ndarray, step_cost: np.ndarray) -> np.ndarray:
@@ -69,15 +82,17 @@ def minimum_cut(warm_cost: np.ndarray, source: np.ndarray, target: np.ndarray, s
     return np.isin(nodes, reached)
 
 
-def label_runs(graph: Graph, model: Path = MODEL) -> tuple[np.ndarray, np.ndarray]:
-    """Which runs are warm, and which of those surely so."""
+def _log_odds(graph: Graph, model: Path) -> Odds:
     if not len(graph.source):
-        return np.zeros(len(graph.table), bool), np.zeros(len(graph.table), bool)
+        return Odds(np.full(len(graph.table), -MAX_LOG_ODDS), np.empty(0))
     session, _ = load_onnx(model, "warmth")
-    warm_odds, step_odds = (odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS) for odds in session.run(None, graph.net_inputs()))
-    warm = minimum_cut(-RUN_WEIGHT * warm_odds, graph.source, graph.target, -step_odds)
-    sure = minimum_cut(RUN_WEIGHT * (SURE_MARGIN - warm_odds), graph.source, graph.target, SURE_MARGIN - step_odds)
-    return warm, warm & sure
+    return Odds(*(odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS) for odds in session.run(None, graph.net_inputs())))
+
+
+def _warm_modules(graph: Graph, odds: Odds, margin: float, run_margins: np.ndarray | float = 0.0) -> np.ndarray:
+    """The best labelling that holds against a handicap on every run and step, and a further one on some runs."""
+    warm_cost = RUN_WEIGHT * (margin + run_margins - odds.warm)
+    return minimum_cut(warm_cost, graph.source, graph.target, margin / 2 - odds.step)[graph.run_of_module]
 
 
 def _excess(modules: Modules, graph: Graph, region: np.ndarray) -> np.ndarray:
@@ -106,7 +121,8 @@ def find_warmth(modules: Modules, readings: Readings, least_excess: float = 0.0,
     A stretch of a tier counts as a whole, and only if most of it stands more than `least_excess` above healthy modules.
     """
     graph = build_graph(modules, readings)
-    warm, sure = (labels[graph.run_of_module] for labels in label_runs(graph, model))
+    odds = _log_odds(graph, model)
+    warm = _warm_modules(graph, odds, LISTED_MARGIN)
     # Whole tables have no step of their own, and are measured with the warm modules that face them.
     among_warm = graph.links[warm[graph.links.first] & warm[graph.links.second]]
     region = np.where(warm, components(len(modules), among_warm.first, among_warm.second), -1)
@@ -114,6 +130,10 @@ def find_warmth(modules: Modules, readings: Readings, least_excess: float = 0.0,
 
     along_tiers = among_warm[among_warm.kind == ALONG_TIER]
     warm &= _mostly(excess > least_excess, along_tiers)
+    shortfall = np.where(warm, 1 - excess / max(finite_median(excess[warm]), 1e-6), 0).clip(0, 1)
+    run_margins = SHORTFALL_MARGIN * means(graph.run_of_module, np.nan_to_num(shortfall))
+    # The level of an uneven module is itself a guess.
+    sure = _warm_modules(graph, odds, SURE_MARGIN, run_margins) & ~readings.uneven
     doubtful = warm & ~_mostly(sure, along_tiers)
     in_strings = string_links(graph.links, warm)
     string = components(len(modules), in_strings.first, in_strings.second)
