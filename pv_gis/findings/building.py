@@ -20,6 +20,7 @@ NAMES = ["table_id", "inverter", "string_id"]
 DIFFERENCES = ["delta_t_k", "delta_t_norm_k"]
 HEAT = ["cell_delta_t_k", "t_max_c", "spot_excess"]
 THERMAL = ["thermal_class", "thermal_cause", "substrings", *DIFFERENCES, *HEAT]
+FLAGS = ["in_warm_string", "spot_on_warm_module", "maybe_seam"]
 VISIBLE = ["fault_class", "fault_confidence"]
 
 
@@ -28,7 +29,7 @@ def _evidence(panels: pd.DataFrame, modules: Modules) -> pd.DataFrame:
     known = pd.DataFrame(panels.reindex(columns=[*NAMES, *THERMAL, *VISIBLE, "cover"]))
     known = known.reset_index(drop=True).astype(dict.fromkeys([*NAMES, "fault_class"], object))
     known.loc[known["fault_class"].isna() | known["fault_class"].isin(["good"]), VISIBLE] = None, np.nan
-    flags = panels.reindex(columns=["in_warm_string", "maybe_seam"]).isin([True]).reset_index(drop=True)
+    flags = panels.reindex(columns=FLAGS).isin([True]).reset_index(drop=True)
     return known.join(flags).assign(tier=modules.tier)
 
 
@@ -92,6 +93,8 @@ def _single_findings(known: pd.DataFrame, grouped: pd.Series) -> pd.DataFrame:
     found[THERMAL] = found[THERMAL].where(is_warm)
     found["thermal_class"] = found["thermal_class"].replace("warm_string", "warm_module")
     thermal_name = found["thermal_cause"].where(found["thermal_cause"].isin(CAUSES), found["thermal_class"])
+    # The open circuit costs the power, and the spot in `thermal_class` still sets the grade.
+    thermal_name = thermal_name.mask(found["spot_on_warm_module"] & found["cover"].isna(), "warm_module")
     found["detected_class"] = thermal_name.where(is_warm, found["fault_class"])
     found["source"] = np.select([is_warm & is_visible, is_warm], ["both", "thermal"], "rgb")
     found = found[is_warm | is_visible]

@@ -55,9 +55,10 @@ def _raise_for_heat(grades: pd.DataFrame, facts: pd.DataFrame, standard: Standar
     """No class lowers the grade that the pattern has at its ΔT, and great heat is a safety matter in any pattern."""
     pattern = facts["thermal_class"].fillna(facts["detected_class"]).fillna(facts["class"])
     earned = _apply_rules(pattern.where(pattern.isin(PATTERNS)), facts, standard)["coa"]
-    too_hot = (facts["cell_delta_t_k"] >= standard.safety_cell_k) | (facts["t_max_c"] > standard.safety_max_c)
-    earned[too_hot] = SAFETY_MATTER
+    earned[standard.is_dangerous(facts)] = SAFETY_MATTER
     grades["coa"] = np.fmax(grades["coa"], earned)
+    # Weeds don't make a spot harmless whose heat is unknown.
+    grades.loc[facts["class"].isin(CAUSES) & pattern.isin(PATTERNS) & earned.isna(), "coa"] = np.nan
     grades.loc[earned == SAFETY_MATTER, "action"] = standard.safety_action + " " + grades["action"]
 
 
@@ -76,7 +77,8 @@ def grade(findings: pd.DataFrame, standard: Standard, module_watts: float | None
     grades["loss_kw"] = grades["loss_modules"] * (module_watts or np.nan) / 1000
 
     grades.loc[facts["class"].isin(["warm_string"]) & (facts["tables"] > MAX_STRING_TABLES), "action"] = INVERTER
-    grades.loc[facts["maybe_seam"].isin([True]) & ~judged, "action"] = MONITORING + " " + grades["action"]
+    unconfirmed_seam = facts["maybe_seam"].isin([True]) & ~facts["verdict"].isin(["confirmed"])
+    grades.loc[unconfirmed_seam, "action"] = MONITORING + " " + grades["action"]
     _raise_for_visible_damage(grades, facts, standard)
     grades.loc[facts["source"].isin(["rgb"]) & ~judged, list(GRADES)] = np.nan, np.nan, np.nan, CONFIRM
     _raise_for_heat(grades, facts, standard)

@@ -39,13 +39,12 @@ def losses(findings: pd.DataFrame) -> dict[str, float]:
 
 def spots_without_temperatures(findings: pd.DataFrame) -> str | None:
     """Word the warning that is due where hot spots could not be graded."""
-    is_spot = findings["class"].isin(SPOTS) | findings["thermal_class"].isin(SPOTS)
+    with_hot_points = (*SPOTS, "junction_box", "patchwork")
+    is_spot = findings["class"].isin(with_hot_points) | findings["thermal_class"].isin(with_hot_points)
     count = int((is_spot & findings["delta_t_k"].isna() & ~findings["source"].isin([DRAWN])).sum())
     if not count:
         return None
-    return (
-        f"Without temperatures, {counted(count, 'finding')} with hot spots can't be graded, and may be safety matters."
-    )
+    return f"Without temperatures, hot cells and boxes may be safety matters. Findings with any: {count:,}."
 
 
 def summarise_findings(facts: pd.DataFrame) -> Summary:

@@ -6,7 +6,6 @@ measure and name uneven patterns → label even warmth → compare with healthy 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,8 @@ from ..raster.source import Raster
 from ..work import Work
 from . import cause, patterns, warmth
 from .close_ups import look_closer
-from .differences import Healthy, healthy_readings, is_too_faint, temperature_columns
+from .differences import SPOTS, Healthy, healthy_readings, is_too_faint, is_warm_all_over, temperature_columns
+from .heat import is_clipped, with_unmistakable_heat
 from .measure import Measurements, measure_modules
 from .patterns import Patterns, Probabilities, name_patterns
 from .readings import Readings
@@ -28,13 +28,14 @@ from .warmth import find_warmth
 MODELS = {"thermal": cause.MODEL, "patterns": patterns.MODEL, "warmth": warmth.MODEL}
 NUMBERS = ["t_mean_c", "t_max_c", "delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "substrings", "irradiance_w_m2"]
 NUMBERS += ["spot_excess", "area_excess"]
-# `cover`, `in_warm_string` and `maybe_seam` serve to group modules into findings, and are not stored.
+# `cover` and all flags but the first serve to make findings, and are not stored.
 TEXTS = ["thermal_class", "thermal_cause", "thermal_note", "cover"]
-FLAGS = ["good_view", "in_warm_string", "maybe_seam"]
+FLAGS = ["good_view", "in_warm_string", "spot_on_warm_module", "maybe_seam"]
 
 OUTSIDE = "outside the raster, wholly or in part"
 SATURATED = "saturated: it reads the raster's highest value"
 GLINT = "sun glint"
+CLIPPED = "hotter than the raster can show, so it may be a safety matter"
 ALONE = "no neighbours to compare with"
 # A module is saturated if half of it lies within this many times the noise of the highest value in its block.
 SATURATION_NOISES = 1.5
@@ -48,18 +49,12 @@ def block_irradiance(options: InspectOptions) -> np.ndarray:
     return np.full(blocks, options.irradiance or np.nan, dtype=float)
 
 
-def _with_dangerous_heat(found: Patterns, measured: Measurements, sun: float, standard: Standard) -> Patterns:
-    """Call a module a hot spot if it is hot enough for a safety matter, even where the net sees no pattern in it."""
-    hot_cell = (measured.spot - measured.median) / sun >= standard.safety_cell_k
-    dangerous = (hot_cell & (found.name == "normal")) | (measured.peak > standard.safety_max_c)
-    unnamed = np.isin(found.name, ("normal", "glint"))
-    return replace(found, name=np.where(dangerous & unnamed, "hot_spot", found.name))
-
-
 def _readings(measured: Measurements, found: Patterns, raster: Raster) -> Readings:
     # Weeds warm the cells around them, even where that makes no pattern.
     spoilt = np.isin(found.name, ("patchwork", "substring")) | (found.cover == "vegetation")
     saturated = measured.median >= measured.peak.max() - SATURATION_NOISES * measured.noise
+    if raster.celsius:
+        saturated &= is_clipped(measured)
     glint = found.name == "glint"
     return Readings(measured.zones, measured.frame_depth, measured.ground, spoilt, glint, saturated, raster.celsius)
 
@@ -85,16 +80,16 @@ def _assess_block(
     sun = np.nan_to_num(irradiance_w_m2 / 1000, nan=1) ** standard.area_exponent if raster.celsius else 1.0
 
     found = name_patterns(Probabilities(measured.patterns, measured.covers), modules)
-    if raster.celsius:
-        found = _with_dangerous_heat(found, measured, sun, standard)
     readings = _readings(measured, found, raster)
     least_k = min(standard.least_k("warm_string"), standard.least_k("warm_module"))
     even = find_warmth(modules, readings, least_k * sun if raster.celsius else 0)
+    if raster.celsius:
+        found = with_unmistakable_heat(found, measured, even.warm, standard)
     healthy = healthy_readings(modules, measured, found, even)
 
     uneven = ~np.isin(found.name, ("normal", "glint"))
     close = look_closer(rasters, modules[uneven], work)
-    peak, cell = measured.peak.copy(), np.full(len(modules), np.nan)
+    peak, cell = measured.peak.copy(), np.where(even.warm, measured.spot, np.nan)
     peak[uneven], cell[uneven] = close.peak, close.cell
     table = temperature_columns(measured, found, healthy, peak, cell, irradiance_w_m2, standard)
     if not raster.celsius:
@@ -112,8 +107,12 @@ def _assess_block(
     notes = _first_that_applies(
         (fine & (found.name == "glint"), GLINT),
         (fine & readings.saturated, SATURATED),
+        (~fine & is_clipped(measured) & raster.celsius, CLIPPED),
         (fine & np.isnan(healthy.level), ALONE),
     )
+    is_off = even.warm & ~even.doubtful & is_warm_all_over(measured, healthy, even)
+    # A string must not swallow a safety matter, nor a doubtful string a fault that is certain.
+    own_finding = (found.name == "patchwork") | (uneven & (even.doubtful | standard.is_dangerous(table).to_numpy()))
     return table.assign(
         substrings=np.where(uneven, found.substrings, np.nan),
         **_excess_columns(measured, healthy, sun),
@@ -126,8 +125,8 @@ def _assess_block(
         thermal_cause=_first_that_applies((uneven, causes), (evenly_warm, "offline")),
         thermal_note=notes,
         cover=found.cover,
-        # A doubtful string must not swallow a fault that is certain.
-        in_warm_string=even.in_string & (found.name != "patchwork") & ~(uneven & even.doubtful),
+        in_warm_string=even.in_string & ~own_finding,
+        spot_on_warm_module=uneven & is_off & np.isin(found.name, (*SPOTS, "junction_box")),
         maybe_seam=evenly_warm & even.doubtful,
     )
 
@@ -140,7 +139,7 @@ def _first_that_applies(*choices: tuple[np.ndarray, np.ndarray | str]) -> np.nda
 
 def _notes(table: pd.DataFrame) -> list[str]:
     return [
-        f"{count:,} of {len(table):,} modules could not be judged in the thermal raster: {note}."
+        f"{count:,} of {len(table):,} modules could not be fully judged in the thermal raster: {note}."
         for note, count in table["thermal_note"].value_counts().items()
     ]
 

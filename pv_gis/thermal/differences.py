@@ -15,6 +15,7 @@ from .standard import FULL_SUN_W_M2, SPOTS, Standard
 from .warmth import Warmth
 
 PEERS = 6
+ALL_OVER_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ def healthy_readings(modules: Modules, measured: Measurements, patterns: Pattern
     return Healthy(level, np.fmax(peak, level))
 
 
+def is_warm_all_over(measured: Measurements, healthy: Healthy, warmth: Warmth) -> np.ndarray:
+    """Which modules show their even warmth in their coolest part too, so that it doesn't just spread from a spot."""
+    return measured.zones.min(axis=(1, 2)) - healthy.level >= ALL_OVER_SHARE * warmth.excess
+
+
 def temperature_columns(
     measured: Measurements,
     patterns: Patterns,
@@ -45,7 +51,7 @@ def temperature_columns(
     irradiance_w_m2: float,
     standard: Standard,
 ) -> pd.DataFrame:
-    """The temperatures of `panels`. `cell` is the hottest cell's, and NaN where a module has no uneven pattern."""
+    """The temperatures of `panels`. `cell` is the hottest cell's, and NaN where a module has no fault."""
     is_spot, is_box = np.isin(patterns.name, SPOTS), patterns.name == "junction_box"
     delta_k = measured.mean - healthy.level
     delta_k = np.where(patterns.substrings >= 1, measured.band - healthy.level, delta_k)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import OptionError
 
@@ -51,6 +52,10 @@ class Standard:
     def rules_of(self, kind: str) -> list[Rule]:
         """A class's rules, from the coolest to the hottest."""
         return [rule for rule in self.rules if rule.kind == kind]
+
+    def is_dangerous(self, temperatures: pd.DataFrame) -> pd.Series:
+        """Which rows are safety matters by their `cell_delta_t_k` or their `t_max_c`, whatever their pattern."""
+        return (temperatures["cell_delta_t_k"] >= self.safety_cell_k) | (temperatures["t_max_c"] > self.safety_max_c)
 
     def least_k(self, pattern: str) -> float:
         """The normalised ΔT from which a pattern counts."""

@@ -4,7 +4,7 @@ import cv2
 import geopandas as gpd
 import numpy as np
 import pytest
-from surveyed import Painting, findings_of, with_fault
+from surveyed import Painting, assessed, findings_of, true_modules, with_fault
 
 from pv_gis import inspect_plant
 from pv_gis.simulate.plant import make_plant
@@ -92,12 +92,36 @@ def test_weeds_along_a_table_are_one_finding_with_the_grade_of_its_heat(painting
     assert "polarity" not in found["action"][0]
 
 
-@pytest.mark.parametrize(("pattern", "delta_t_k"), [("junction_box", 105), ("patchwork", 20), ("warm_module", 85)])
+@pytest.mark.parametrize(("pattern", "delta_t_k"), [("junction_box", 105), ("patchwork", 20), ("warm_module", 45)])
 def test_great_heat_is_a_safety_matter_in_any_pattern(tmp_path, pattern, delta_t_k):
     plant = with_fault(HEALTHY, np.arange(len(HEALTHY)) == 50, pattern, delta_t_k)
     found = findings_of(plant, Painting(plant, tmp_path / "thermal.tif", gsd_m=0.03).opened())
     assert found["coa"].tolist() == [3]
     assert found["action"][0].startswith("Switch the string off")
+
+
+def hot_cell(painting, rows):
+    return painting.mask(rows, along=(0.17, 0.33), down=(0.58, 0.67))
+
+
+def test_an_open_module_with_a_hot_cell_loses_all_its_power(painting):
+    painting.celsius += 5 * painting.mask(50) + 15 * hot_cell(painting, 50)
+    found = findings_of(HEALTHY, painting.opened())
+    assert found[["class", "thermal_class", "loss_modules"]].to_numpy().tolist() == [["warm_module", "hot_spot", 1]]
+
+
+def test_a_dangerous_cell_in_a_warm_string_is_a_finding_of_its_own(painting):
+    painting.celsius += 4 * painting.mask((HEALTHY.table == 2) & (HEALTHY.tier == 1)) + 55 * hot_cell(painting, 50)
+    found = findings_of(HEALTHY, painting.opened())
+    assert found[["modules", "coa", "loss_modules"]].to_numpy().tolist() == [[19, 2, 19], [1, 3, 1]]
+
+
+def test_heat_beyond_the_rasters_range_is_said_to_be_unknown(painting):
+    painting.celsius = (painting.celsius + 90 * hot_cell(painting, 50) + 12 * hot_cell(painting, 150)).clip(max=75)
+    table, notes = assessed(painting.opened(), true_modules(HEALTHY))
+    assert table.index[table["thermal_class"] == "hot_spot"].tolist() == [50, 150]
+    assert table.index[~table["good_view"]].tolist() == [50]
+    assert any("1 of 240" in note and "may be a safety matter" in note for note in notes)
 
 
 def test_without_temperatures_the_spot_that_stands_out_most_comes_first(painting, tmp_path):
