@@ -22,7 +22,7 @@ VOTE, VOTE_BLUR_PX = 3.0, 1.2
 # A detection has a vote only if its sides are within this factor of the table's cells.
 MAX_VOTER_RATIO = 1.22
 # How strong a stretch's seams must be together, in standard deviations. A table where the rows predict one
-# needs less, and one that fits no make far more.
+# needs less, as does one that runs on out of the flight. One that fits no make needs far more.
 MIN_SIGNIFICANCE_IN_ROW, MIN_SIGNIFICANCE, MIN_SIGNIFICANCE_WITHOUT_MAKE = 1.2, 2.0, 3.5
 # A make's pitch is known well enough to count off this many columns from a table's end.
 MAX_COUNTED_OFF = 12
@@ -72,10 +72,12 @@ def _usual_length(length_m: float, make: Make | None) -> int | None:
     return nearest if abs(nearest - columns) < 0.5 + LENGTH_SLACK * nearest else None
 
 
-def _is_table_without_detections(seams: Seams, piece: Piece, span: Span) -> bool:
+def _is_table_without_detections(seams: Seams, piece: Piece, span: Span, pitch_px: float) -> bool:
     """Whether seams alone show a table. Unless the flight's edge cuts it, it should have had a usual length."""
     columns, strength = len(seams.at_px) - 1, significance(seams.strength)
-    if columns < MIN_UNDETECTED_COLUMNS:
+    # Where the flight's edge cuts both ends, the parts of columns there belong to the stretch too.
+    length = columns if any(span.ends_seen) else max(columns, (span.rows.stop - span.rows.start) / pitch_px)
+    if length < MIN_UNDETECTED_COLUMNS:
         return False
     if piece.make is None or (piece.make.lengths and not span.is_cut):
         return strength >= MIN_SIGNIFICANCE_WITHOUT_MAKE
@@ -96,24 +98,24 @@ def _plain_columns(seams_m: np.ndarray, on_ends: tuple[bool, bool], strip: Strip
     return within_map | long_enough[END_COLUMNS:-END_COLUMNS]
 
 
-def _columns_beyond(strength: np.ndarray, plain: np.ndarray, countable: int) -> int:
+def _columns_beyond(strength: np.ndarray, plain: np.ndarray, countable: int, end_seen: bool) -> int:
     """How many of the columns beyond the last detected one there is evidence for. The arrays run outward.
 
     All, if their seams are significant together. Else the plain ones, as far as they can be counted off.
     """
-    if significance(strength) >= MIN_SIGNIFICANCE:
+    if significance(strength) >= (MIN_SIGNIFICANCE if end_seen else MIN_SIGNIFICANCE_IN_ROW):
         return len(plain)
     return min(int(np.cumprod(plain).sum()), countable)
 
 
-def _supported_seams(seams: Seams, detected: np.ndarray, plain: np.ndarray, make: Make | None) -> slice:
+def _supported_seams(seams: Seams, detected: np.ndarray, plain: np.ndarray, make: Make | None, span: Span) -> slice:
     """The seams from the first detected column to the last, and as far beyond as there is evidence."""
     known = np.flatnonzero(detected)
     # A pitch that was measured over some columns holds for about as many again.
     countable = max(len(known), MAX_COUNTED_OFF if make else 0)
     first, stop = int(known[0]), int(known[-1]) + 1
-    before = _columns_beyond(seams.strength[:first], plain[:first][::-1], countable)
-    after = _columns_beyond(seams.strength[stop + 1 :], plain[stop:], countable)
+    before = _columns_beyond(seams.strength[:first], plain[:first][::-1], countable, span.ends_seen[0])
+    after = _columns_beyond(seams.strength[stop + 1 :], plain[stop:], countable, span.ends_seen[1])
     return slice(first - before, stop + after + 1)
 
 
@@ -129,7 +131,7 @@ def find_columns(span: Span, strip: Strip, unrolled: Unrolled, piece: Piece, det
 
     centres_m, confidence = _voters(strip, detections)
     profiles = seam_profiles(unrolled.values[span.rows], float(pitch_px.mean()))
-    seams = place_seams(profiles, _votes(strip, along_m, centres_m, confidence), pitch_px, span.ends_seen)
+    seams = place_seams(profiles, _votes(strip, along_m, centres_m, confidence), pitch_px, span.ends_in_the_open)
     seams_m, strength = along_m[0] + seams.at_px / PX_PER_M, significance(seams.strength)
     detected = np.histogram(centres_m, seams_m)[0] > 0
 
@@ -139,5 +141,7 @@ def find_columns(span: Span, strip: Strip, unrolled: Unrolled, piece: Piece, det
         return Columns(seams_m if seams_tell else even_m, strength)
     if detected.any():
         plain = _plain_columns(seams_m, seams.on_ends, strip, unrolled)
-        return Columns(seams_m[_supported_seams(seams, detected, plain, piece.make)], strength)
-    return Columns(seams_m, strength) if _is_table_without_detections(seams, piece, span) else None
+        seams_m = seams_m[_supported_seams(seams, detected, plain, piece.make, span)]
+    elif not _is_table_without_detections(seams, piece, span, pitch_px.mean()):
+        return None
+    return Columns(seams_m, strength)

@@ -19,6 +19,9 @@ OVERHANG_M = 1.5 * STEP_M
 NEARBY_M = 6
 # The ground beyond an end was seen if this share of it was flown, so many pixels out.
 MIN_FLOWN, BEYOND_PX = 0.7, 3
+# If so many pixels beyond an end are this many times as rough as the ground within GROUND_M of the long edges, they
+# show a caption or a branch that lies over the table. Its edge is no seam.
+COVER_PX, MAX_GRAIN_RATIO, GROUND_M = 16, 3.0, 1.2
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Unrolled:
     values: np.ndarray
     alike: np.ndarray  # 1 where a pixel looks like the table, and else 0
     on_map: np.ndarray  # the table map, at every other share
+    ground_grain: float  # the `_mean_grain` of the ground along the rougher of the strip's long edges
 
     def mean_by_column(self, profiles: np.ndarray, seams_m: np.ndarray) -> np.ndarray:
         """Average (U, ...) profiles between each seam and the next."""
@@ -44,7 +48,19 @@ class Span:
 
     rows: slice
     ends_seen: tuple[bool, bool]  # whether the ground beyond the first row and beyond the last was seen
+    ends_in_the_open: tuple[bool, bool]  # whether, besides, nothing lies over the table there
     is_cut: bool  # whether the edge of the flight cuts either end
+
+
+def _mean_grain(values: np.ndarray) -> float:
+    """By how much (U, V) pixels differ from those beside them, across the table."""
+    return float(mean_of_seen(np.abs(np.diff(values, axis=1))))
+
+
+def _ground_grain(strip: Strip, along_m: np.ndarray, evidence: Evidence) -> float:
+    shares = strip.shares(GROUND_M)
+    outside = shares[shares > strip.shares(RIM_M).max()]
+    return max(_mean_grain(evidence.image.at(strip.points(along_m, side * outside))) for side in (-1, 1))
 
 
 def unroll(strip: Strip, evidence: Evidence) -> Unrolled:
@@ -55,7 +71,8 @@ def unroll(strip: Strip, evidence: Evidence) -> Unrolled:
     followed = (along_m > 0) & (along_m < strip.length_m)
     level = running_level(np.where(followed[:, None], values, np.nan))
     alike = Appearance.of(strip, evidence).likeness(values, level)
-    return Unrolled(along_m, shares, values, alike, evidence.table_map.at(points[:, ::2]))
+    on_map = evidence.table_map.at(points[:, ::2])
+    return Unrolled(along_m, shares, values, alike, on_map, _ground_grain(strip, along_m[::4], evidence))
 
 
 def _span(rows: slice, unrolled: Unrolled) -> Span:
@@ -63,7 +80,10 @@ def _span(rows: slice, unrolled: Unrolled) -> Span:
     in_strip = (just_beyond >= 0) & (just_beyond < len(unrolled.values))
     flown = np.isfinite(unrolled.values.take(just_beyond, axis=0, mode="clip")).mean(axis=1) > MIN_FLOWN
     first_seen, last_seen = (in_strip & flown).tolist()
-    return Span(rows, (first_seen, last_seen), is_cut=not flown.all())
+    beyond = unrolled.values[: rows.start][-COVER_PX:], unrolled.values[rows.stop :][:COVER_PX]
+    first_open, last_open = (_mean_grain(each) <= MAX_GRAIN_RATIO * unrolled.ground_grain for each in beyond)
+    in_the_open = first_seen and first_open, last_seen and last_open
+    return Span(rows, (first_seen, last_seen), in_the_open, is_cut=not flown.all())
 
 
 def table_spans(unrolled: Unrolled, tiers: int) -> list[Span]:
