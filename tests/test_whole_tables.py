@@ -17,7 +17,7 @@ from pv_gis.layout.detection import detect_modules
 from pv_gis.layout.find import find_modules
 from pv_gis.layout.grid import apply_grid
 from pv_gis.layout.seams import place_seams, seam_profiles, seam_slant, significance
-from pv_gis.layout.table_map import MapPart, TableMap
+from pv_gis.layout.table_map import EVEN, SATURATED, MapPart, TableMap
 from pv_gis.layout.unmapped import without_aisles
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import Tile
@@ -95,13 +95,12 @@ def test_the_slant_of_faint_seams_is_measured(seed, slant):
 def test_the_table_map_reads_the_same_however_it_was_cut(seed, cut, west, south):
     levels = np.random.default_rng(seed).integers(0, 17, (32, 48))
     whole = Tile((levels / 16).astype("f4"), levels >= 0, 4, (0, 8))
-    table_map = TableMap(
-        (MapPart.cut(whole, levels > 9, (0, 0, cut, 8)), MapPart.cut(whole, levels > 9, (cut, 0, 12, 8)))
-    )
+    marks = EVEN * (levels > 9) + SATURATED * (levels % 2)
+    table_map = TableMap((MapPart.cut(whole, marks, (0, 0, cut, 8)), MapPart.cut(whole, marks, (cut, 0, 12, 8))))
     window = np.s_[(6 - south) * 4 : (12 - south) * 4, (west + 4) * 4 : (west + 10) * 4]
-    read, even = table_map.read((west, south, west + 6, south + 6))
+    read, read_marks = table_map.read((west, south, west + 6, south + 6))
     assert np.array_equal(read.values, np.pad(whole.values, 16)[window])
-    assert np.array_equal(even, np.pad(levels > 9, 16)[window])
+    assert np.array_equal(read_marks, np.pad(marks, 16)[window])
     assert np.array_equal(read.valid, np.pad(whole.valid, 16)[window])
 
 
@@ -208,6 +207,38 @@ def test_a_string_that_saturates_the_image_is_not_lost(tmp_path, tiers, first_co
     hot = (plant.table == 2) & np.isin(plant.tier, tiers) & (plant.col >= first_col)
     raster = painted(plant, tmp_path / "thermal.tif", hot, plant.look.module_c + 15)
     assert f1(find_modules(raster, net.load(None), Work()).modules.corners, plant.corners) == 1
+
+
+@pytest.mark.parametrize("angle", [0, 0.3, 1.2])
+def test_whole_tables_that_saturate_the_image_are_mapped_whatever_the_tiles(tmp_path, angle):
+    plant = plant_of(per_row=2, angle=angle)
+    raster = painted(plant, tmp_path / "thermal.tif", np.isin(plant.table, (1, 6)), plant.look.module_c + 15)
+    whole, tiled = (address(find_modules(raster, net.load(None), Work(), size).modules) for size in (2048, 256))
+    assert f1(whole.corners, plant.corners) == 1
+    np.testing.assert_allclose(tiled.corners, whole.corners, atol=0.002, rtol=0)
+
+
+@pytest.mark.parametrize("hot_tables", [(2,), (1, 2, 3, 4)], ids=["of_an_odd_length", "all"])
+def test_saturated_tables_that_cannot_be_divided_are_unmapped(tmp_path, hot_tables):
+    whole = plant_of()
+    plant = whole[(whole.table != 2) | (whole.col <= 13)]
+    hot = np.isin(plant.table, hot_tables)
+    found = find_modules(
+        painted(plant, tmp_path / "thermal.tif", hot, plant.look.module_c + 15), net.load(None), Work()
+    )
+    hot_area = shapely.union_all(shapely.polygons(plant.corners[hot]))
+    assert (shapely.union_all(found.unmapped) & hot_area).area > 0.9 * hot_area.area
+
+
+def test_a_saturated_road_of_another_width_is_no_table(tmp_path):
+    plant, path = plant_of(angle=0), tmp_path / "thermal.tif"
+    with rasterio.open(write_thermal(plant, path, GSD_M), "r+") as file:
+        image = file.read(1)
+        image[20:60, 40:-40] = plant.look.module_c + 15
+        file.write(image, 1)
+    found = find_modules(open_thermal([path])[0], net.load(None), Work())
+    assert f1(found.modules.corners, plant.corners) == 1
+    assert not len(found.unmapped)
 
 
 @pytest.mark.parametrize("row_gap_m", [4.5, 1.8])

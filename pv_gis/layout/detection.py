@@ -17,7 +17,7 @@ from ..raster.source import Raster
 from ..raster.tiles import Patch, plan_tiles, read_tile
 from ..work import Work
 from .evidence import MIN_SEEN, share_of
-from .table_map import MapPart, TableMap, even_places
+from .table_map import MapPart, TableMap, place_marks
 
 # Two tiles may put one centre a hair to either side of their border. Both report it, and the grid step keeps one.
 BORDER_M = 0.1
@@ -42,7 +42,7 @@ def _detect_in(raster: Raster, detector: Detector, patch: Patch) -> Detected:
     modules = modules[share_of(tile.valid, tile, modules.corners) >= MIN_SEEN]
     # A method that only outlines modules can't tell what it has left out, so the shipped net draws the map for it.
     table_map = found.table_map or net.load(None).table_map(tile)
-    return Detected(modules, TableMap((MapPart.cut(table_map, even_places(tile), patch.core),)), seen_in(tile, patch))
+    return Detected(modules, TableMap((MapPart.cut(table_map, place_marks(tile), patch.core),)), seen_in(tile, patch))
 
 
 def detect_modules(

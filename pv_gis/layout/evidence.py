@@ -47,6 +47,10 @@ class Blocks:
     size_m: int
     _recent: dict[tuple[int, ...], Tile] = field(default_factory=dict)
 
+    @classmethod
+    def of_map(cls, table_map: TableMap) -> Blocks:
+        return cls(lambda bounds: table_map.read((bounds + np.array([-1, -1, 1, 1])).tolist())[0], MAP_BLOCK_M)
+
     def holding(self, points: np.ndarray) -> Iterator[tuple[Tile, np.ndarray]]:
         """Each block that holds any of (N, 2) points, and the rows of those points."""
         keys = np.floor(points / self.size_m).astype(int)
@@ -82,10 +86,7 @@ class Evidence:
             # Interpolation must not mix in the zeros beyond the flight's edge.
             return Tile(tile.values, cv2.erode(tile.valid.view(np.uint8), None) > 0, tile.px_per_m, tile.origin)
 
-        def read_map(bounds: np.ndarray) -> Tile:
-            return table_map.read((bounds + np.array([-1, -1, 1, 1])).tolist())[0]
-
-        return cls(Blocks(read_image, IMAGE_BLOCK_M), Blocks(read_map, MAP_BLOCK_M), detector.judge)
+        return cls(Blocks(read_image, IMAGE_BLOCK_M), Blocks.of_map(table_map), detector.judge)
 
     def seen(self, corners: np.ndarray) -> np.ndarray:
         """Whether enough of each outline was flown to call it a module."""

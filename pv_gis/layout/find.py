@@ -15,6 +15,7 @@ from ..raster.source import Raster
 from ..work import Work
 from .detection import detect_modules
 from .grid import apply_grid
+from .saturated import with_saturated_tables
 from .unmapped import find_unmapped, without_aisles
 from .zoom import best_zoom, scaled
 
@@ -52,7 +53,8 @@ def find_modules(
         raster = raster.magnified(zoom)
         detected = detect_modules(raster, detector, work, tile_size, scaled(searched, zoom))
 
-    modules = apply_grid(detected.modules, detected.table_map, raster, detector, work)
-    unmapped = without_aisles(find_unmapped(detected.table_map, modules.corners, work), modules)
+    table_map = with_saturated_tables(detected.table_map, detected.modules, work)
+    modules = apply_grid(detected.modules, table_map, raster, detector, work)
+    unmapped = without_aisles(find_unmapped(table_map, modules.corners, work), modules)
     found = Found(replace(modules, corners=modules.corners / zoom), footprint, scaled(unmapped, 1 / zoom))
     return found if area is None else _within(found, area)

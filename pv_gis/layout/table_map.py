@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
 import numpy as np
+import shapely
+from rasterio.features import rasterize
 
 from ..raster.source import Bounds
 from ..raster.tiles import Tile
@@ -19,24 +21,37 @@ PX_PER_M = 4
 OFF_MAP, ON_MAP, KNOWN_TO_MAP = 0.3, 0.5, 0.8
 # Probabilities are stored as 1 to LEVELS + 1, and 0 is ground that was not flown. Few levels compress well.
 LEVELS = 16
-# One more bit marks the even places.
-EVEN = 64
+# Two more bits mark the saturated places and the even ones.
+SATURATED, EVEN = 32, 64
 # A place is even if the image varies by less than this share of its range within SURROUNDINGS_PX.
 MAX_UNEVENNESS, SURROUNDINGS_PX = 0.04, 25
+# It is saturated if it falls short of the highest plateau there by less than this share of that range.
+MAX_SHORTFALL = 0.015
+# The map is traced in squares of a fixed size, so that no option changes the result.
+BLOCK_M = 128
 
 
-def even_places(tile: Tile) -> np.ndarray:
-    """At the map's resolution: where an image is smooth, but an edge is near, as on a table without seams."""
+def place_marks(tile: Tile) -> np.ndarray:
+    """At the map's resolution, the bits for places without texture that have an edge near, as a table without seams.
+
+    EVEN is set where the image is smooth, and SATURATED where nothing around is warmer.
+    """
     scale = PX_PER_M / tile.px_per_m
     level = cv2.resize(tile.values, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     seen = cv2.resize(tile.valid.view(np.uint8), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) > 0
 
-    def range_within(size_px: int) -> np.ndarray:
-        window = np.ones((size_px, size_px), np.uint8)
-        highest = cv2.dilate(np.where(seen, level, level.min()), window)
-        return highest - cv2.erode(np.where(seen, level, level.max()), window)
+    def highest(image: np.ndarray, size_px: int) -> np.ndarray:
+        return cv2.dilate(np.where(seen, image, image.min()), np.ones((size_px, size_px), np.uint8))
 
-    return seen & (range_within(3) < MAX_UNEVENNESS * range_within(SURROUNDINGS_PX))
+    def range_within(size_px: int) -> np.ndarray:
+        return highest(level, size_px) + highest(-level, size_px)
+
+    range_around = range_within(SURROUNDINGS_PX)
+    is_even = seen & (range_within(3) < MAX_UNEVENNESS * range_around)
+    # Interpolation overshoots along a sharp edge, so the highest single value would be too high.
+    ceiling = highest(-highest(-level, 3), SURROUNDINGS_PX)
+    is_saturated = seen & (ceiling - level < MAX_SHORTFALL * range_around)
+    return np.uint8(EVEN) * is_even + np.uint8(SATURATED) * is_saturated
 
 
 @dataclass(frozen=True)
@@ -47,9 +62,9 @@ class MapPart:
     packed: bytes
 
     @classmethod
-    def cut(cls, table_map: Tile, even: np.ndarray, bounds: Bounds) -> MapPart:
+    def cut(cls, table_map: Tile, marks: np.ndarray, bounds: Bounds) -> MapPart:
         core = _within(table_map, bounds)
-        levels = (np.rint(table_map.values[core] * LEVELS) + 1 + EVEN * even[core]) * table_map.valid[core]
+        levels = (np.rint(table_map.values[core] * LEVELS) + 1 + marks[core]) * table_map.valid[core]
         return cls(bounds, zlib.compress(levels.astype(np.uint8).tobytes(), 1))
 
 
@@ -71,6 +86,7 @@ class TableMap:
     """The probability, over a whole raster, that a place lies on a table."""
 
     parts: tuple[MapPart, ...]
+    added: np.ndarray = field(default_factory=lambda: np.zeros((0, 4, 2)))  # corners of tables that the net missed
 
     @cached_property
     def part_bounds(self) -> np.ndarray:
@@ -79,7 +95,18 @@ class TableMap:
     def near(self, bounds: Sequence[float]) -> TableMap:
         """Only the parts that reach into these bounds."""
         reaches = (self.part_bounds[:, :2] < bounds[2:]) & (self.part_bounds[:, 2:] > bounds[:2])
-        return TableMap(tuple(self.parts[index] for index in np.flatnonzero(reaches.all(axis=1))))
+        return TableMap(tuple(self.parts[index] for index in np.flatnonzero(reaches.all(axis=1))), self.added)
+
+    def blocks(self) -> list[np.ndarray]:
+        """The bounds of the squares of BLOCK_M that cover the map."""
+        spans = (self.part_bounds - (0, 0, 0.5, 0.5)) // BLOCK_M
+        keys = {
+            (x, y)
+            for left, low, right, high in spans.astype(int)
+            for x in range(left, right + 1)
+            for y in range(low, high + 1)
+        }
+        return [np.array([x, y, x + 1, y + 1]) * BLOCK_M for x, y in sorted(keys)]
 
     def _stored(self, window: Tile, bounds: Sequence[float]) -> np.ndarray:
         stored = np.zeros(window.valid.shape, np.uint8)
@@ -90,9 +117,12 @@ class TableMap:
         return stored
 
     def read(self, bounds: Sequence[float]) -> tuple[Tile, np.ndarray]:
-        """The map within bounds in whole metres, and its `even_places`."""
+        """The map within bounds in whole metres, and its `place_marks`."""
         blank = _blank(bounds)
         stored = self._stored(blank, bounds)
-        levels = stored & (EVEN - 1)
+        levels = stored & (SATURATED - 1)
         probability = (np.maximum(levels, 1) - 1) / np.float32(LEVELS)
-        return Tile(probability, levels > 0, PX_PER_M, blank.origin), stored >= EVEN
+        if len(self.added):
+            covered = rasterize(shapely.polygons(blank.to_pixels(self.added)), stored.shape) > 0
+            probability[covered & (levels > 0)] = 1
+        return Tile(probability, levels > 0, PX_PER_M, blank.origin), stored & (EVEN | SATURATED)

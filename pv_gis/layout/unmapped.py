@@ -12,11 +12,11 @@ from ..geometry.modules import Modules, groups
 from ..work import Work
 from .belief import beside_rows, substantial_tables
 from .plant import learn_plant
-from .table_map import ON_MAP, PX_PER_M, TableMap
+from .table_map import BLOCK_M, EVEN, ON_MAP, PX_PER_M, TableMap
 from .tables import group_into_tables
 
-# The map is traced in squares of a fixed size, so that no option changes the result.
-BLOCK_M, MARGIN_M = 128, 24
+# Each block of the map is judged with this much of its surroundings.
+MARGIN_M = 24
 # An area counts if the map is above this on average.
 MIN_MEAN_ON_MAP = 0.75
 # An even area of this size needs a far lower mean.
@@ -61,11 +61,11 @@ def _even_tables(on_map: np.ndarray, even: np.ndarray) -> np.ndarray:
 def _areas_in(block: tuple[np.ndarray, TableMap, np.ndarray]) -> list[tuple[shapely.Polygon, float]]:
     """The polygons in a block, each with the table map's mean over it."""
     bounds, table_map, corners = block
-    window, even = table_map.read((bounds + MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
+    window, marks = table_map.read((bounds + MARGIN_M * np.array([-1, -1, 1, 1])).tolist())
     outlined = np.zeros(window.valid.shape, np.uint8)
     cv2.fillPoly(outlined, np.rint((window.to_pixels(corners) - 0.5) * 16).astype(np.int32), 1, shift=4)
     outlined = cv2.dilate(outlined, _square(RIM_PX))
-    on_table = np.maximum(window.values, _even_tables(window.values, even))
+    on_table = np.maximum(window.values, _even_tables(window.values, marks & EVEN > 0))
     well_inside = cv2.erode(window.valid.view(np.uint8), _square(round(FLIGHT_EDGE_M * PX_PER_M))) > 0
     left = ((on_table > ON_MAP) & (outlined == 0) & well_inside).astype(np.uint8)
     left = cv2.morphologyEx(left, cv2.MORPH_OPEN, np.ones((MIN_WIDTH_PX,) * 2, np.uint8))
@@ -84,16 +84,9 @@ def _blocks(table_map: TableMap, corners: np.ndarray) -> list[tuple[np.ndarray, 
     """Each block's bounds, and the map and the outlines in and around it."""
     keys = np.floor(corners.mean(axis=1) / BLOCK_M).astype(int)
     outlines_in = {tuple(keys[rows[0]]): corners[rows] for rows in groups(keys)}
-    spans = (table_map.part_bounds - (0, 0, 0.5, 0.5)) // BLOCK_M
-    mapped = {
-        (x, y)
-        for left, low, right, high in spans.astype(int)
-        for x in range(left, right + 1)
-        for y in range(low, high + 1)
-    }
     blocks = []
-    for x, y in sorted(mapped):
-        bounds = np.array([x, y, x + 1, y + 1]) * BLOCK_M
+    for bounds in table_map.blocks():
+        x, y = bounds[:2] // BLOCK_M
         wider = bounds + MARGIN_M * np.array([-1, -1, 1, 1])
         around = np.concatenate(
             [outlines_in.get((x + dx, y + dy), corners[:0]) for dx in (-1, 0, 1) for dy in (-1, 0, 1)]
