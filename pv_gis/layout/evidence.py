@@ -19,6 +19,7 @@ MIN_SEEN = 0.7
 IMAGE_BLOCK_M, MAP_BLOCK_M = 32, 64
 MAX_BLOCKS = 32
 _REMAP_WIDTH = 1024
+_KEY_STRIDE = 1 << 32
 
 
 def share_of(mask: np.ndarray, tile: Tile, corners: np.ndarray, middle: float = 1.0) -> np.ndarray:
@@ -54,7 +55,8 @@ class Blocks:
     def holding(self, points: np.ndarray) -> Iterator[tuple[Tile, np.ndarray]]:
         """Each block that holds any of (N, 2) points, and the rows of those points."""
         keys = np.floor(points / self.size_m).astype(int)
-        for rows in groups(keys):
+        # One number for each block sorts several times faster than the pair.
+        for rows in groups(keys[:, 0] * _KEY_STRIDE + keys[:, 1]):
             key = tuple(keys[rows[0]].tolist())
             block = self._recent.pop(key, None) or self.read(np.concatenate([key, np.add(key, 1)]) * self.size_m)
             self._recent[key] = block

@@ -70,8 +70,10 @@ def _plateaus_in(block: tuple[np.ndarray, TableMap]) -> list[shapely.Polygon]:
     on_map_px, size_px = (
         np.bincount(area[inside], weights, count) for weights in (window.values[inside] > ON_MAP, None)
     )
-    is_unknown = on_map_px < MAX_SHARE_ON_MAP * size_px
-    core = is_unknown[area[PX_PER_M:-PX_PER_M, PX_PER_M:-PX_PER_M]]
+    may_be_large = size_px >= MIN_AREA_M2 * PX_PER_M**2
+    may_be_large[area[[0, -1]]] = may_be_large[area[:, [0, -1]]] = True
+    is_wanted = may_be_large & (on_map_px < MAX_SHARE_ON_MAP * size_px)
+    core = is_wanted[area[PX_PER_M:-PX_PER_M, PX_PER_M:-PX_PER_M]]
     if not core.any():
         return []
     transform = Affine(1 / PX_PER_M, 0, bounds[0], 0, -1 / PX_PER_M, bounds[3])

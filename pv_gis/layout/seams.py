@@ -94,26 +94,33 @@ def seam_slant(inside: np.ndarray, pitch_px: float) -> np.ndarray:
     return ndimage.gaussian_filter1d(SLANTS[merit.argmax(axis=0)], SLANT_COLUMNS * pitch_px / 2)
 
 
-def _best_path(reward: np.ndarray, pitch: np.ndarray, end_costs: np.ndarray) -> tuple[np.ndarray, float]:
-    """Viterbi: the samples with the most reward, less the costs of uneven steps and of the first and the last."""
+def _best_paths(rewards: np.ndarray, pitch: np.ndarray, end_costs: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """Viterbi: the samples with the most reward, less the costs of uneven steps and of the first and the last.
+
+    Returns a path and its score for each row of the (K, N) `rewards`.
+    """
     steps = np.arange(max(int(STEP_RANGE[0] * pitch.min()), 1), int(STEP_RANGE[1] * pitch.max()) + 1)
-    total, previous = reward - end_costs[0], np.full(len(reward), -1)
+    before, ratio = np.arange(len(pitch))[:, None] - steps, steps / pitch[:, None]
+    cost = np.minimum(0.5 * np.square((ratio - 1) / PITCH_SIGMA), MAX_STEP_COST + 10 * np.abs(ratio - 1))
+    cost[(before < 0) | (ratio < STEP_RANGE[0]) | (ratio > STEP_RANGE[1])] = np.inf
+    before = before.clip(0)
+
+    totals, previous = rewards - end_costs[0], np.full(rewards.shape, -1)
     # No step is shorter than a block, so the samples of one block don't depend on each other.
-    for start in range(steps[0], len(reward), steps[0]):
-        here = np.arange(start, min(start + steps[0], len(reward)))
-        before, ratio = here[:, None] - steps, steps / pitch[here, None]
-        cost = np.minimum(0.5 * np.square((ratio - 1) / PITCH_SIGMA), MAX_STEP_COST + 10 * np.abs(ratio - 1))
-        possible = (before >= 0) & (ratio >= STEP_RANGE[0]) & (ratio <= STEP_RANGE[1])
-        offers = np.where(possible, total[before.clip(0)] - cost, -np.inf) + reward[here, None]
-        best = offers.argmax(axis=1)
-        offer, source = (table[np.arange(len(here)), best] for table in (offers, before))
-        better = offer > total[here]
-        total[here[better]], previous[here[better]] = offer[better], source[better]
-    path = [int(np.argmax(total - end_costs[1]))]
-    score = float(total[path[0]] - end_costs[1, path[0]])
+    for start in range(steps[0], len(pitch), steps[0]):
+        here = np.arange(start, min(start + steps[0], len(pitch)))
+        offers = totals[:, before[here]] - cost[here] + rewards[:, here, None]
+        offer, source = offers.max(axis=2), before[here, offers.argmax(axis=2)]
+        previous[:, here] = np.where(offer > totals[:, here], source, -1)
+        totals[:, here] = np.maximum(offer, totals[:, here])
+    return [_traced_back(*row) for row in zip(totals - end_costs[1], previous, strict=True)]
+
+
+def _traced_back(scores: np.ndarray, previous: np.ndarray) -> tuple[np.ndarray, float]:
+    path = [int(np.argmax(scores))]
     while previous[path[-1]] >= 0:
         path.append(previous[path[-1]])
-    return np.array(path[::-1]), score
+    return np.array(path[::-1]), float(scores.max())
 
 
 def _end_cost(inward_px: np.ndarray, pitch_px: np.ndarray, is_end: bool) -> np.ndarray:
@@ -145,11 +152,12 @@ def place_seams(
     # A table's end outshines any seam, and says nothing of where they are.
     clear_of_ends = inward_px.min(axis=0) > pitch / 3
     strengths = [sampled(profile) * clear_of_ends for profile in profiles]
-    rewards = [strength + sampled(votes) - CHANCE_REWARD * clear_of_ends for strength in strengths]
+    rewards = np.array(strengths) + sampled(votes) - CHANCE_REWARD * clear_of_ends
     scales = PITCH_SCALES if np.mean(votes * pitch_px) < FEW_VOTES else PITCH_SCALES[:1]
+    paths = {scale: _best_paths(rewards, pitch * scale * SAMPLES_PER_PX, end_costs) for scale in scales}
 
     def reading(kind: int, scale: float) -> tuple[float, int, np.ndarray]:
-        path, merit = _best_path(rewards[kind], pitch * scale * SAMPLES_PER_PX, end_costs)
+        path, merit = paths[scale][kind]
         if kind == COLD_LINE:
             merit += COLD_LINE_BONUS * len(path)
         if scale != 1:

@@ -46,13 +46,17 @@ def _even_tables(on_map: np.ndarray, even: np.ndarray) -> np.ndarray:
     """
     even = cv2.morphologyEx(even.view(np.uint8), cv2.MORPH_OPEN, None)
     count, area = cv2.connectedComponents(even, connectivity=4)
-    size_px = np.maximum(np.bincount(area.ravel(), minlength=count), 1)
-    mean = np.bincount(area.ravel(), on_map.ravel(), count) / size_px
-    is_large = (size_px >= MIN_EVEN_M2 * PX_PER_M**2) & (np.arange(count) > 0)
+    inside = even > 0
+    labels = area[inside]
+    size_px = np.maximum(np.bincount(labels, minlength=count), 1)
+    mean = np.bincount(labels, on_map[inside], count) / size_px
+    is_large = size_px >= MIN_EVEN_M2 * PX_PER_M**2
     is_table = is_large & (mean >= MIN_MEAN_IF_EVEN)
+    if not is_table.any():
+        return np.zeros_like(on_map)
     if is_table.sum() >= MIN_BANDS:
         # The mean distance from a band's edge is a quarter of its width.
-        width = np.bincount(area.ravel(), cv2.distanceTransform(even, cv2.DIST_L2, 3).ravel(), count) / size_px
+        width = np.bincount(labels, cv2.distanceTransform(even, cv2.DIST_L2, 3)[inside], count) / size_px
         as_wide = np.abs(width / np.median(width[is_table]) - 1) < WIDTH_TOLERANCE
         is_table |= is_large & as_wide & (mean >= MIN_MEAN_IF_AS_WIDE)
     return cv2.dilate(is_table[area].view(np.uint8), _square(EVEN_RIM_PX)).astype(np.float32)
