@@ -1,5 +1,7 @@
 """Tables that are fitted as wholes, and areas that are left unmapped, on simulated plants whose seams fade."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -10,15 +12,18 @@ from hypothesis import strategies as st
 
 from pv_gis.detectors import classical, net
 from pv_gis.evaluate import score
-from pv_gis.geometry.modules import Modules
+from pv_gis.geometry.modules import DETECTED, INFERRED, Modules
 from pv_gis.layout.address import address
 from pv_gis.layout.columns import MIN_SIGNIFICANCE
 from pv_gis.layout.detection import detect_modules
+from pv_gis.layout.evidence import Evidence
 from pv_gis.layout.find import find_modules
 from pv_gis.layout.grid import apply_grid
 from pv_gis.layout.seams import place_seams, seam_profiles, seam_slant, significance
+from pv_gis.layout.strays import without_overhanging
 from pv_gis.layout.table_map import EVEN, SATURATED, MapPart, TableMap
 from pv_gis.layout.unmapped import without_aisles
+from pv_gis.layout.unrolled import Unrolled, table_spans
 from pv_gis.raster.source import open_thermal
 from pv_gis.raster.tiles import Tile
 from pv_gis.simulate.appearance import Look
@@ -102,6 +107,16 @@ def test_the_table_map_reads_the_same_however_it_was_cut(seed, cut, west, south)
     assert np.array_equal(read.values, np.pad(whole.values, 16)[window])
     assert np.array_equal(read_marks, np.pad(marks, 16)[window])
     assert np.array_equal(read.valid, np.pad(whole.valid, 16)[window])
+
+
+def test_the_edge_of_a_caption_is_not_taken_for_a_tables_end():
+    rng = np.random.default_rng(0)
+    ground, table = rng.normal(10, 1, (30, 60)), rng.normal(30, 0.2, (150, 60))
+    values = np.vstack([ground, table, rng.choice([0, 50], (30, 60))])
+    on_table = np.pad(np.ones_like(table), ((30, 30), (0, 0)))
+    unrolled = Unrolled(np.arange(210) / 16, np.linspace(-0.5, 0.5, 60), values, on_table, on_table, ground_grain=1.1)
+    (span,) = table_spans(unrolled, tiers=2)
+    assert span.ends_in_the_open == (True, False)
 
 
 @pytest.fixture(scope="module")
@@ -256,6 +271,19 @@ def test_cool_ground_between_frames_is_a_gap_even_if_it_was_detected(tmp_path):
     detections = Modules.of(plant.corners, np.where(missing, 0.88, 0.96))
     modules = apply_grid(detections, detect_modules(raster, detector, Work()).table_map, raster, detector, Work())
     assert f1(modules.corners, plant.corners[~missing]) == 1
+
+
+def test_an_inferred_module_that_hangs_over_its_tables_edge_is_dropped(tmp_path):
+    plant, detector = plant_of(rows=1, angle=0, mounting=Mounting((1.0, 2.0), tiers=2, cols=18)), net.load(None)
+    raster = open_thermal([write_thermal(plant, tmp_path / "thermal.tif", GSD_M)])[0]
+    evidence = Evidence.of(raster, detector, detect_modules(raster, detector, Work()).table_map)
+    tier_step = plant.corners[plant.tier == 2].mean(axis=(0, 1)) - plant.corners[plant.tier == 1].mean(axis=(0, 1))
+    # The outlines of the last columns are half a module out, and the table lacks its first module.
+    drift = np.clip((plant.col - 6) / 20, 0, 0.55)[:, None, None] * tier_step
+    is_inferred = np.isin(plant.col, (3, 17)) & (plant.tier == 2)
+    modules = replace(Modules.of(plant.corners + drift, 0.95), origin=np.where(is_inferred, INFERRED, DETECTED))
+    kept = without_overhanging(modules[1:], evidence)
+    assert np.array_equal(kept.corners, modules[~(is_inferred & (plant.col == 17))].corners[1:])
 
 
 def test_sure_outlines_that_slipped_yield_to_the_plants_usual_table(tmp_path):

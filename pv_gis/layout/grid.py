@@ -29,7 +29,7 @@ from .outliers import without_outliers
 from .pieces import Piece, detected_pieces
 from .plant import PlantModel, learn_plant
 from .prediction import predicted_pieces
-from .strays import extra_tiers, stray_modules
+from .strays import extra_tiers, stray_modules, without_overhanging
 from .table_map import TableMap
 from .tables import Tables, group_into_tables
 from .unmapped import find_unmapped
@@ -143,7 +143,8 @@ def _fill_task(task: Filling) -> Modules:
     if task.incomplete.any():
         taken = np.concatenate([modules.corners[~task.incomplete], task.others])
         modules = Modules.concatenate([modules, hot_strings(modules[task.incomplete], taken, task.plant, evidence)])
-    return without_gaps(fill_cells(modules, task.others, evidence), evidence)
+    modules = without_overhanging(fill_cells(modules, task.others, evidence), evidence)
+    return without_gaps(modules, evidence)
 
 
 def _with_cells_filled(tables: Tables, survey: Survey, work: Work) -> Modules:

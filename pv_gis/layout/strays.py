@@ -7,16 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from ..geometry.lattice import extremes
-from ..geometry.modules import INFERRED
+from ..geometry.modules import INFERRED, Modules, outlines, points_in
 from .belief import MIN_CLEAR_CONFIDENCE, substantial_tables
+from .evidence import Evidence
 from .plant import learn_plant
 from .table_map import ON_MAP
-from .tables import Tables
+from .tables import Tables, group_into_tables
 
 # A tier with fewer modules than this share of its table's fullest may be strays.
 MAX_STRAY_SHARE = 0.34
 # The table map knows a table if this share of its modules is on it.
 MIN_SHARE_ON_MAP = 0.7
+# Below this the table map is sure of the ground. On a faulty or half-hidden module it is only in doubt.
+SURELY_OFF_MAP = 0.2
 
 
 def _tier_labels(tables: Tables) -> np.ndarray:
@@ -58,3 +61,21 @@ def extra_tiers(tables: Tables) -> np.ndarray:
     mostly_inferred = detected < count / 2
     otherwise_usual = plant.has_usual_shape(one_tier_less)[tables.table]
     return hardly_detected & too_deep[tables.table] & (mostly_inferred | otherwise_usual)
+
+
+def without_overhanging(modules: Modules, evidence: Evidence) -> Modules:
+    """Drop the inferred modules of ragged tables that lie on the table at one long edge and on the ground at the other.
+
+    They continue outlines that were too deep. A full rectangle of modules is more likely right than the map.
+    """
+    is_inferred = modules.origin == INFERRED
+    if not is_inferred.any():
+        return modules
+    tables = group_into_tables(modules)
+    # Where the net missed most modules, its map is no better at the table's edges.
+    mostly_detected = tables.mean(is_inferred) < 0.5
+    asked = np.flatnonzero(is_inferred & (mostly_detected & (tables.fill < 1))[tables.table])
+    points = points_in(outlines(modules.centres[asked], tables.sides[asked]), 3, 0.75)
+    first, _, last = evidence.table_map.at(points).reshape(-1, 3, 3).mean(axis=1).T
+    overhangs = (np.minimum(first, last) < SURELY_OFF_MAP) & (np.maximum(first, last) > ON_MAP)
+    return modules[np.delete(np.arange(len(modules)), asked[overhangs])]
