@@ -19,8 +19,9 @@ from .plant import SAME_HEADING, learn_plant
 from .table_map import ON_MAP, PX_PER_M, SATURATED, TableMap
 from .tables import group_into_tables
 
-# A band is at least this deep, in the map's pixels, and this many times as long as it is deep.
-MIN_DEPTH_PX, MIN_ELONGATION = 3, 1.5
+# A band is at least this deep, in the map's pixels, and this many times as long as it is deep. Huts and chance
+# patches of hot ground are more compact.
+MIN_DEPTH_PX, MIN_ELONGATION = 3, 3.0
 # A smaller area may be one hot module, or the warm middle of one.
 MIN_AREA_M2 = 6.0
 # A band fills this share of the rectangle around it.
