@@ -76,7 +76,7 @@ def _is_table_without_detections(seams: Seams, piece: Piece, span: Span, pitch_p
     """Whether seams alone show a table. Unless the flight's edge cuts it, it should have had a usual length."""
     columns, strength = len(seams.at_px) - 1, significance(seams.strength)
     # Where the flight's edge cuts both ends, the parts of columns there belong to the stretch too.
-    length = columns if any(span.ends_seen) else max(columns, (span.rows.stop - span.rows.start) / pitch_px)
+    length = max(columns, (span.rows.stop - span.rows.start) / pitch_px) if all(span.ends_cut) else columns
     if length < MIN_UNDETECTED_COLUMNS:
         return False
     if piece.make is None or (piece.make.lengths and not span.is_cut):
@@ -98,12 +98,12 @@ def _plain_columns(seams_m: np.ndarray, on_ends: tuple[bool, bool], strip: Strip
     return within_map | long_enough[END_COLUMNS:-END_COLUMNS]
 
 
-def _columns_beyond(strength: np.ndarray, plain: np.ndarray, countable: int, end_seen: bool) -> int:
+def _columns_beyond(strength: np.ndarray, plain: np.ndarray, countable: int, is_cut: bool) -> int:
     """How many of the columns beyond the last detected one there is evidence for. The arrays run outward.
 
     All, if their seams are significant together. Else the plain ones, as far as they can be counted off.
     """
-    if significance(strength) >= (MIN_SIGNIFICANCE if end_seen else MIN_SIGNIFICANCE_IN_ROW):
+    if significance(strength) >= (MIN_SIGNIFICANCE_IN_ROW if is_cut else MIN_SIGNIFICANCE):
         return len(plain)
     return min(int(np.cumprod(plain).sum()), countable)
 
@@ -114,8 +114,9 @@ def _supported_seams(seams: Seams, detected: np.ndarray, plain: np.ndarray, make
     # A pitch that was measured over some columns holds for about as many again.
     countable = max(len(known), MAX_COUNTED_OFF if make else 0)
     first, stop = int(known[0]), int(known[-1]) + 1
-    before = _columns_beyond(seams.strength[:first], plain[:first][::-1], countable, span.ends_seen[0])
-    after = _columns_beyond(seams.strength[stop + 1 :], plain[stop:], countable, span.ends_seen[1])
+    first_cut, last_cut = span.ends_cut
+    before = _columns_beyond(seams.strength[:first], plain[:first][::-1], countable, first_cut)
+    after = _columns_beyond(seams.strength[stop + 1 :], plain[stop:], countable, last_cut)
     return slice(first - before, stop + after + 1)
 
 

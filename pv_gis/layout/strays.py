@@ -74,7 +74,9 @@ def without_overhanging(modules: Modules, evidence: Evidence) -> Modules:
     tables = group_into_tables(modules)
     # Where the net missed most modules, its map is no better at the table's edges.
     mostly_detected = tables.mean(is_inferred) < 0.5
-    asked = np.flatnonzero(is_inferred & (mostly_detected & (tables.fill < 1))[tables.table])
+    # The map rounds a table's corners off.
+    at_an_end = (tables.place[:, 0] == 0) | (tables.place[:, 0] == tables.shape[tables.table, 0] - 1)
+    asked = np.flatnonzero(is_inferred & ~at_an_end & (mostly_detected & (tables.fill < 1))[tables.table])
     points = points_in(outlines(modules.centres[asked], tables.sides[asked]), 3, 0.75)
     first, _, last = evidence.table_map.at(points).reshape(-1, 3, 3).mean(axis=1).T
     overhangs = (np.minimum(first, last) < SURELY_OFF_MAP) & (np.maximum(first, last) > ON_MAP)

@@ -49,7 +49,11 @@ class Span:
     rows: slice
     ends_seen: tuple[bool, bool]  # whether the ground beyond the first row and beyond the last was seen
     ends_in_the_open: tuple[bool, bool]  # whether, besides, nothing lies over the table there
-    is_cut: bool  # whether the edge of the flight cuts either end
+    ends_cut: tuple[bool, bool]  # whether the edge of the flight cuts them
+
+    @property
+    def is_cut(self) -> bool:
+        return any(self.ends_cut)
 
 
 def _mean_grain(values: np.ndarray) -> float:
@@ -83,7 +87,7 @@ def _span(rows: slice, unrolled: Unrolled) -> Span:
     beyond = unrolled.values[: rows.start][-COVER_PX:], unrolled.values[rows.stop :][:COVER_PX]
     first_open, last_open = (_mean_grain(each) <= MAX_GRAIN_RATIO * unrolled.ground_grain for each in beyond)
     in_the_open = first_seen and first_open, last_seen and last_open
-    return Span(rows, (first_seen, last_seen), in_the_open, is_cut=not flown.all())
+    return Span(rows, (first_seen, last_seen), in_the_open, ends_cut=(not flown[0], not flown[1]))
 
 
 def table_spans(unrolled: Unrolled, tiers: int) -> list[Span]:
