@@ -15,7 +15,7 @@ ZONES = (4, 4)
 MEDIAN_OF_NORMAL = 0.675
 # Floors under the scatter, for pictures so smooth that neighbours are exactly equal.
 MIN_SCATTER_OF_UNEVENNESS = 0.3
-MIN_SCATTER_OF_CONTRAST = 0.004
+MIN_SCATTER_OF_CONTRAST = 0.015
 
 
 @dataclass(frozen=True)
