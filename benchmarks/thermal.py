@@ -1,6 +1,6 @@
 """The figures of docs/thermal.md and docs/report.md.
 
-python benchmarks/thermal.py real|stability|crops|simulated|speed|report
+python benchmarks/thermal.py real|stability|crops|report
 """
 
 from __future__ import annotations
@@ -9,34 +9,20 @@ import argparse
 import shutil
 import subprocess
 import time
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import cv2
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import rasterio
 from rasterio.transform import Affine
-from scipy.spatial import KDTree
 
 from pv_gis import inspect_plant
-from pv_gis.geometry.modules import Modules
 from pv_gis.geopackage.access import read_layer
 from pv_gis.geopackage.transaction import connect
-from pv_gis.options import InspectOptions
-from pv_gis.raster.source import open_thermal
 from pv_gis.report import write_report
-from pv_gis.simulate.files import write_thermal
-from pv_gis.simulate.plant import Plant, make_plant
-from pv_gis.thermal.assess import assess_modules
 from pv_gis.thermal.cause import cause_probabilities
-from pv_gis.thermal.standard import PATTERNS
-from pv_gis.work import Work
-
-ROUGH_FLIGHT: dict[str, Any] = {"glints": 0.005, "drift_k": 2, "step_k": 1.5}
 
 
 def real(folder: Path) -> None:
@@ -112,55 +98,6 @@ def crops(folder: Path) -> None:
     print(classification_report(causes[split == "test"], named), scores(causes[split == "test"], named))
 
 
-def _inspected(plant: Plant, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The detected module nearest to each true one, and the findings."""
-    output = folder / f"{plant.seed}.gpkg"
-    panels = inspect_plant(write_thermal(plant, folder / f"{plant.seed}.tif"), output=output, module_watts=450)
-    rows = KDTree(panels.centroid.get_coordinates()).query(plant.corners.mean(axis=1))[1]
-    return panels.iloc[rows].reset_index(), read_layer(output, "findings")
-
-
-def simulated(folder: Path) -> None:
-    for seed, look in ((101, {"drift_k": 2}), (102, ROUGH_FLIGHT)):
-        plant = make_plant(3000, seed, (0, 30), fault_share=0.08, **look)
-        panels, _ = _inspected(plant, folder)
-        error = (panels["delta_t_k"] - plant.delta_t_k).abs()
-        rows = {
-            "found": panels["thermal_class"].isin(PATTERNS),
-            "named": panels["thermal_class"] == plant.thermal_class,
-        }
-        by_class = pd.DataFrame(rows | {"within 0.5 K": error <= 0.5}).groupby(plant.thermal_class)
-        print(
-            look,
-            by_class.sum().assign(of=by_class.size(), median_error_k=error.groupby(plant.thermal_class).median()),
-            sep="\n",
-        )
-    for seed, tiers in ((103, 1), (104, 2), (105, 3)):
-        panels, _ = _inspected(make_plant(3000, seed, (0, 55), tiers, fault_share=0, **ROUGH_FLIGHT), folder)
-        print(f"Healthy, {tiers} tiers: findings on {panels['finding_id'].notna().sum()} of {len(panels)} modules")
-    plant = make_plant(3600, 106, cols=14, fault_share=0, **ROUGH_FLIGHT)
-    off = (plant.table > 40) & (plant.table <= 80)
-    _, findings = _inspected(
-        replace(plant, thermal_class=np.where(off, "warm_string", "normal"), delta_t_k=4.0 * off), folder
-    )
-    print("Forty tables at 4 K:", findings[["class", "tables", "modules", "delta_t_k"]], sep="\n")
-
-
-def speed(folder: Path) -> None:
-    plant = make_plant(9000, 107, fault_share=0.01)
-    path = write_thermal(plant, folder / "thermal.tif")
-    modules = replace(Modules.of(plant.corners), table=plant.table, tier=plant.tier, col=plant.col)
-    rasters, start = open_thermal([path]), time.process_time()
-    with rasterio.open(path) as raster:
-        for _, window in raster.block_windows():
-            raster.read(window=window)
-    read = time.process_time()
-    assess_modules(rasters, modules, InspectOptions((path,)), Work())
-    print(
-        f"{len(plant)} modules: bare read {read - start:.2f} CPU-s, assessment {time.process_time() - read:.2f} CPU-s"
-    )
-
-
 def report(folder: Path) -> None:
     """A report of 5,000 findings: the sample's, over and over."""
     sample, plant, page = Path(__file__).parents[1] / "sample_data", folder / "plant.gpkg", folder / "report.html"
@@ -189,7 +126,7 @@ def report(folder: Path) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (real, stability, crops, simulated, speed, report)}
+    measures = {measure.__name__: measure for measure in (real, stability, crops, report)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=measures)
     measure = measures[parser.parse_args().measure]

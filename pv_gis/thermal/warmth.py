@@ -1,9 +1,9 @@
 """Evenly warm modules, strings and tables, as one labelling of a whole flight block.
 
 An open circuit adds about the same ΔT everywhere in one flight, it steps exactly at frames, and the cooler side is the
-healthy one, however small it is. Drift, cloud and seams cross modules or change the ground too. A message-passing net
+healthy one. Drift, cloud and seams cross modules or change the ground too. A message-passing net
 weighs that evidence for each edge of the block's graph. A minimum cut then finds the labelling that agrees best with
-all edges at once, so the middle of a dead block of any size follows from its boundary.
+all edges at once.
 """
 
 from __future__ import annotations
