@@ -58,8 +58,9 @@ def _layout_summary(settled: Settled, panels: pd.DataFrame, options: DetectOptio
     if len(settled.unmapped):
         counts["unmapped_m2"] = round(float(settled.unmapped["area_m2"].sum()), 1)
         share = unmapped_share(settled.panels, settled.unmapped)
+        percent = f"{100 * share:.0f}" if share >= 0.01 else "under 1"
         lines.append(
-            f"{counts['unmapped_m2']:,.0f} m² look like modules but could not be mapped, {100 * share:.1f} % of the "
+            f"{counts['unmapped_m2']:,.0f} m² look like modules but could not be mapped, {percent} % of the "
             "module area: see the layer `unmapped`."
         )
         if share >= NOTABLE_UNMAPPED_SHARE:
