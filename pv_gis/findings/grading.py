@@ -20,6 +20,11 @@ _NUMBERS = ["delta_t_k", "delta_t_norm_k", "cell_delta_t_k", "t_max_c", "modules
 _LABELS = ["class", "detected_class", "thermal_class", "fault_class", "source", "verdict", "maybe_seam"]
 
 
+def awaits_monitoring(findings: pd.DataFrame) -> pd.Series:
+    """Tell which findings may be a seam or a cloud and are not confirmed. Their loss stands beside the total."""
+    return findings["maybe_seam"].isin([True]) & ~findings["verdict"].isin(["confirmed"])
+
+
 def _apply_rules(classes: pd.Series, facts: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """Look up `coa`, `loss` (a share of one module) and `action` for each class at its finding's ΔT.
 
@@ -77,8 +82,7 @@ def grade(findings: pd.DataFrame, standard: Standard, module_watts: float | None
     grades["loss_kw"] = grades["loss_modules"] * (module_watts or np.nan) / 1000
 
     grades.loc[facts["class"].isin(["warm_string"]) & (facts["tables"] > MAX_STRING_TABLES), "action"] = INVERTER
-    unconfirmed_seam = facts["maybe_seam"].isin([True]) & ~facts["verdict"].isin(["confirmed"])
-    grades.loc[unconfirmed_seam, "action"] = MONITORING + " " + grades["action"]
+    grades.loc[awaits_monitoring(facts), "action"] = MONITORING + " " + grades["action"]
     _raise_for_visible_damage(grades, facts, standard)
     grades.loc[facts["source"].isin(["rgb"]) & ~judged, list(GRADES)] = np.nan, np.nan, np.nan, CONFIRM
     _raise_for_heat(grades, facts, standard)

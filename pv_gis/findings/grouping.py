@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..thermal.neighbours import Links, components, string_links
+from ..geometry.lattice import components
+from ..thermal.neighbours import Links, string_links
 from ..thermal.warmth import STRING_MODULES
 
 # From this share of its modules, a table or an inverter is off as a whole.
@@ -32,7 +33,8 @@ def _pairs_by_name(names: pd.Series) -> np.ndarray:
 
 
 def _labels(count: int, pairs: list[np.ndarray], least_modules: int) -> np.ndarray:
-    label = components(count, *np.concatenate(pairs, axis=1))
+    first, second = np.concatenate(pairs, axis=1)
+    label = components(first, second, count)
     return np.where(np.bincount(label)[label] >= least_modules, label, -1)
 
 

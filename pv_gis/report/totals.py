@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from ..findings.grading import awaits_monitoring
 from ..jobs import Summary
 from ..schema import DRAWN, SEVERITIES
 from ..thermal.standard import SPOTS
@@ -15,11 +16,6 @@ def counted(count: float, noun: str) -> str:
 
 def by_value(column: pd.Series) -> str:
     return ", ".join(f"{count:,} {str(value).replace('_', ' ')}" for value, count in column.value_counts().items())
-
-
-def awaits_monitoring(findings: pd.DataFrame) -> pd.Series:
-    """Tell which findings may be a seam or a cloud and are not confirmed. Their loss stands beside the total."""
-    return findings["maybe_seam"].isin([True]) & ~findings["verdict"].isin(["confirmed"])
 
 
 def losses(findings: pd.DataFrame) -> dict[str, float]:

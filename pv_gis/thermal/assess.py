@@ -17,12 +17,12 @@ from ..raster.source import Raster
 from ..work import Work
 from . import cause, patterns, warmth
 from .close_ups import look_closer
-from .differences import SPOTS, Healthy, healthy_readings, is_too_faint, is_warm_all_over, temperature_columns
+from .differences import Healthy, healthy_readings, is_too_faint, is_warm_all_over, temperature_columns
 from .heat import is_clipped, with_unmistakable_heat
 from .measure import Measurements, measure_modules
 from .patterns import Patterns, Probabilities, name_patterns
 from .readings import Readings
-from .standard import Standard, load_standard
+from .standard import SPOTS, Standard, load_standard
 from .warmth import find_warmth
 
 MODELS = {"thermal": cause.MODEL, "patterns": patterns.MODEL, "warmth": warmth.MODEL}

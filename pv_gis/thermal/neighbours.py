@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from ..geometry.lattice import components
 from ..geometry.modules import Modules, sides
 from .module_crops import quantile_of_rows
 
@@ -42,12 +41,6 @@ class Links:
     def both_ways(self) -> Links:
         """These links, followed by the same ones reversed."""
         return Links(np.append(self.first, self.second), np.append(self.second, self.first), np.tile(self.kind, 2))
-
-
-def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A label for each of `count` rows, shared by those that these pairs connect."""
-    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def kept_apart(points: np.ndarray, *kinds: np.ndarray) -> np.ndarray:
@@ -124,6 +117,6 @@ def string_links(links: Links, chosen: np.ndarray) -> Links:
     in_a_line = np.zeros(len(chosen), bool)
     for kind, least_modules in ((ALONG_TIER, 2), (ACROSS_TIERS, COLUMN_STRING_MODULES)):
         straight = links[links.kind == kind]
-        line = components(len(chosen), straight.first, straight.second)
+        line = components(straight.first, straight.second, len(chosen))
         in_a_line |= np.bincount(line)[line] >= least_modules
     return links[in_a_line[links.first] & in_a_line[links.second]]

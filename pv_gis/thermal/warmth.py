@@ -16,10 +16,11 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
+from ..geometry.lattice import components
 from ..geometry.modules import Modules
 from ..modelfile import SHIPPED, load_onnx
 from .module_crops import quantile_of_rows
-from .neighbours import ALONG_TIER, Links, components, kept_apart, nearest_values, string_links
+from .neighbours import ALONG_TIER, Links, kept_apart, nearest_values, string_links
 from .readings import Readings, finite_median
 from .warmth_features import means
 from .warmth_graph import Graph, build_graph
@@ -111,7 +112,7 @@ def _excess(modules: Modules, graph: Graph, region: np.ndarray) -> np.ndarray:
 
 def _mostly(flag: np.ndarray, links: Links) -> np.ndarray:
     """Whether most of the modules that these links join each one to have the flag."""
-    group = components(len(flag), links.first, links.second)
+    group = components(links.first, links.second, len(flag))
     return (np.bincount(group, flag) > np.bincount(group) / 2)[group]
 
 
@@ -125,7 +126,7 @@ def find_warmth(modules: Modules, readings: Readings, least_excess: float = 0.0,
     warm = _warm_modules(graph, odds, LISTED_MARGIN)
     # Whole tables have no step of their own, and are measured with the warm modules that face them.
     among_warm = graph.links[warm[graph.links.first] & warm[graph.links.second]]
-    region = np.where(warm, components(len(modules), among_warm.first, among_warm.second), -1)
+    region = np.where(warm, components(among_warm.first, among_warm.second, len(modules)), -1)
     excess = _excess(modules, graph, region)
 
     along_tiers = among_warm[among_warm.kind == ALONG_TIER]
@@ -136,5 +137,5 @@ def find_warmth(modules: Modules, readings: Readings, least_excess: float = 0.0,
     sure = _warm_modules(graph, odds, SURE_MARGIN, run_margins) & ~readings.uneven
     doubtful = warm & ~_mostly(sure, along_tiers)
     in_strings = string_links(graph.links, warm)
-    string = components(len(modules), in_strings.first, in_strings.second)
+    string = components(in_strings.first, in_strings.second, len(modules))
     return Warmth(warm, np.bincount(string)[string] >= STRING_MODULES, doubtful, np.where(warm, excess, 0))

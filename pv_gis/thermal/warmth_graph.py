@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..geometry.lattice import components
 from ..geometry.modules import Modules
-from .neighbours import ALONG_TIER, Links, components, link
+from .neighbours import ALONG_TIER, Links, link
 from .readings import Readings, Scaled, in_units_of_scatter
 from .warmth_features import Features, edge_features, run_features, usual_rise
 
@@ -51,7 +52,7 @@ def _runs(block: Scaled, readings: Readings, links: Links) -> np.ndarray:
     joined = np.abs(block.level[along.second] - block.level[along.first]) < RUN_STEP
     for flag in (readings.uneven, readings.glint, readings.saturated):
         joined &= flag[along.first] == flag[along.second]
-    return components(len(block.modules), along.first[joined], along.second[joined]).astype(np.int64)
+    return components(along.first[joined], along.second[joined], len(block.modules)).astype(np.int64)
 
 
 def _number_edges(first: np.ndarray, second: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +17,7 @@ from ..modelfile import save_onnx
 from ..options import TrainThermalOptions
 from ..thermal.cause import CROP_SHAPE, HEALTHY, cause_probabilities
 from ..work import Progress
+from .fitting import to_onnx
 from .muon import Muon
 
 BATCH = 128
@@ -146,16 +144,6 @@ def scores(true: np.ndarray, named: np.ndarray) -> dict[str, float]:
     }
 
 
-def _exported(net: CauseNet) -> Any:
-    import onnx
-
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # the exporter that needs no further package is deprecated
-        names = {"input_names": ["grey"], "output_names": ["scores"], "dynamic_axes": {"grey": {0: "crops"}}}
-        torch.onnx.export(net, (torch.zeros(2, *CROP_SHAPE),), file, dynamo=False, opset_version=17, **names)
-    return onnx.load_from_string(file.getvalue())
-
-
 def train_thermal(options: TrainThermalOptions, progress: Progress) -> Summary:
     """Learn from every crop outside the `test` split, and score the written file on those inside."""
     check_output(options.output, options.inputs())
@@ -164,7 +152,8 @@ def train_thermal(options: TrainThermalOptions, progress: Progress) -> Summary:
     classes, targets = np.unique(causes[~test], return_inverse=True)
     steps = options.steps or max(EPOCHS * len(targets) // BATCH, 200)
     net = fit(images[~test], targets, steps, options.seed, progress)
-    save_onnx(_exported(net), options.output, "thermal", classes=classes.tolist(), steps=steps, seed=options.seed)
+    model = to_onnx(net, {"grey": torch.zeros(2, *CROP_SHAPE)}, ["scores"])
+    save_onnx(model, options.output, "thermal", classes=classes.tolist(), steps=steps, seed=options.seed)
     lines = [f"Learned {len(classes)} classes from {len(targets):,} crops, and wrote {options.output}."]
     if not test.any():
         return Summary([*lines, "No crop is in the `test` split, so the net was not scored."])

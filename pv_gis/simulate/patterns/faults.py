@@ -8,12 +8,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ...thermal.standard import SPOTS
 from ..canvas import bell
 from ..chance import Chance
 from .real_crops import RealCrops
 from .table import ACROSS, DOWN, FACE_PX, Table
-
-SPOTS = ("hot_spot", "multi_hot_spot")
 
 
 @dataclass(frozen=True)
